@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.20)
+project(ebb VERSION 0.1.0 DESCRIPTION "An autoscaler for Dask and Slurm" LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+option(EBB_WERROR "Treat warnings in the source as errors" OFF)
+
+include(CTest)
+include(GNUInstallDirs)
+
+find_package(Boost 1.81 REQUIRED COMPONENTS url)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(SQLiteCpp REQUIRED)
+find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+
+# One library for each folder of src. Its arguments are all that it may depend on.
+function(ebb_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(ebb_${name} STATIC ${sources})
+  target_include_directories(ebb_${name} PUBLIC include)
+  target_link_libraries(ebb_${name} PUBLIC ${ARGN})
+  ebb_warnings(ebb_${name})
+endfunction()
+
+function(ebb_warnings target)
+  target_compile_definitions(${target} PRIVATE EBB_VERSION="${PROJECT_VERSION}")
+  # g++ 12 sees faults inside std::string, std::optional and the allocator of Asio that are not there.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${EBB_WERROR}>:-Werror>
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-mismatched-new-delete>)
+endfunction()
+
+ebb_layer(model fmt::fmt Boost::headers)
+ebb_layer(policy ebb_model yaml-cpp)
+ebb_layer(plan ebb_policy)
+ebb_layer(store ebb_model SQLiteCpp)
+ebb_layer(io ebb_model Boost::url nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::systemd spdlog::spdlog
+  Threads::Threads)
+ebb_layer(pool ebb_io ebb_plan ebb_store)
+ebb_layer(slurm ebb_io)
+ebb_layer(probes ebb_pool ebb_slurm)
+ebb_layer(scalers ebb_pool)
+ebb_layer(daemon ebb_probes ebb_scalers)
+ebb_layer(cli ebb_daemon)
+
+add_executable(ebb src/cli/main.cpp)
+target_link_libraries(ebb PRIVATE ebb_cli CLI11::CLI11)
+ebb_warnings(ebb)
+
+include(packaging/install.cmake)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+// One function for each command. Each returns its exit code, or throws.
+namespace ebb::cli {
+
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_bad_input = 2;
+
+struct Options {
+  std::filesystem::path policy_file = "/etc/ebb/ebb.yaml";
+  bool json = false;
+  bool dry_run = false;
+  bool connect = false;
+  bool watch = false;
+  std::string pool;
+  std::string worker;
+};
+
+int run(const Options& options);
+int check(const Options& options);
+int status(const Options& options);
+int explain(const Options& options);
+// pause, resume, drain and reload.
+int steer(const std::string& command, const Options& options);
+
+}  // namespace ebb::cli

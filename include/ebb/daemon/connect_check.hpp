@@ -1,0 +1,13 @@
+#pragma once
+
+#include <map>
+
+#include "ebb/policy/policy.hpp"
+#include "ebb/pool/context.hpp"
+
+namespace ebb::daemon {
+
+// Tries each pool's probe and scalers, all at once, and changes nothing. By pool.
+std::map<std::string, pool::Findings> check_connections(const policy::Policy& policy);
+
+}  // namespace ebb::daemon

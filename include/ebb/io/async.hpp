@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>  // Boost 1.81's awaitable.hpp forgets it
+#include <vector>
+
+#include <boost/asio/awaitable.hpp>
+
+#include "ebb/model/time.hpp"
+
+// The one event loop of the process.
+//
+// g++ 12 miscompiles a statement that both awaits and holds braces, a lambda or `?:`. Name such values first.
+namespace ebb::io {
+
+template <class Result = void>
+using Task = boost::asio::awaitable<Result>;
+
+Instant now();
+Moment moment();
+
+// Runs the task alongside the caller. An exception that escapes it is a bug, and ends run_loop().
+void spawn(Task<> task);
+void run_loop();
+void stop_loop();
+// Runs the loop until the task has ended.
+void run_to_end(Task<> task);
+void on_signal(int signal, std::function<void()> handler);
+
+Task<> sleep_until(Instant time);
+inline Task<> sleep_for(Duration duration) { return sleep_until(now() + duration); }
+// Runs the tasks at once, and throws the first exception after all have ended.
+Task<> all(std::vector<Task<>> tasks);
+
+// Wakes one waiting coroutine. A notification that nobody waits for is kept for the next wait.
+class Signal {
+ public:
+  Signal();
+  Signal(const Signal&) = delete;
+  Signal& operator=(const Signal&) = delete;
+  ~Signal();
+
+  void notify();
+  // Returns whether it was notified.
+  Task<bool> wait_until(Instant deadline);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ebb::io

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ebb/model/time.hpp"
+
+namespace ebb::io {
+
+// Whether systemd runs this very process as a system service.
+bool is_service();
+// Sends sd_notify lines such as "READY=1", if anyone listens.
+void notify_service_manager(const std::string& state);
+std::optional<Duration> watchdog_limit();
+
+}  // namespace ebb::io

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ebb/model/demand.hpp"
+#include "ebb/model/time.hpp"
+
+namespace ebb {
+
+// Workers that the scheduler cannot tell apart.
+struct Kind {
+  std::string shape;  // empty if the pool cannot start such a worker
+  Resources size;
+  bool fixed_names = false;  // its workers are members that the scheduler knows while they are off
+};
+
+// Whether the scheduler may give a member new work.
+enum class Gate : std::uint8_t {
+  none,  // this scheduler cannot hold work back from a worker
+  open,
+  parked,   // closed by ebb, while the worker is off or starting
+  drained,  // closed by ebb, to stop the worker
+  fenced,   // closed by someone else
+};
+
+// A worker as its scheduler sees it.
+struct Member {
+  std::string name;
+  std::optional<std::size_t> kind{};  // index into Observation::kinds
+  Resources free{};
+  Gate gate = Gate::none;
+  bool joined = true;
+  bool busy = false;
+  bool holds_results = false;
+  bool marked = false;         // bears the mark that this daemon started it
+  bool needs_parking = false;  // it is switched off, yet the scheduler could give it work
+  bool needs_repair = false;   // the scheduler has forgotten its address
+  Instant heard_at = long_ago;
+  std::string note{};  // why it is fenced
+};
+
+// A remark for the admin that holds for a while. It is logged when its key first appears.
+struct Notice {
+  std::string key;
+  std::string text;
+};
+
+// One complete answer from a scheduler.
+struct Observation {
+  Instant began{};
+  Instant ended{};
+  std::vector<Kind> kinds;
+  std::vector<Need> needs;
+  std::vector<Demand> demand;  // most urgent first
+  std::vector<BlockedWork> blocked;
+  std::vector<Member> members;
+  std::vector<Notice> notices;
+
+  std::string work_noun = "job";
+  std::string scheduler_address;
+  std::string why_results_stay;  // empty if a drain can move results to other workers
+  bool unseen_work = false;      // some work began and ended since the last answer
+  Duration placement_time = 5s;  // within which the scheduler uses an idle worker that fits
+  Duration heartbeat = 0s;       // the longest that a live member stays silent
+  Instant stale_at = never;      // when the answer will change although nothing happens
+};
+
+}  // namespace ebb

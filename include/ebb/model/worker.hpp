@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ebb/model/time.hpp"
+
+namespace ebb {
+
+enum class WorkerState : std::uint8_t { starting, ready, draining, stopping, gone };
+
+// What became of the request to start a worker.
+enum class Launch : std::uint8_t {
+  unanswered,
+  unknown,  // the worker was found, not started by this process
+  accepted,
+  failed,
+};
+
+// What a worker's time is spent on.
+enum class Phase : std::uint8_t { boot, busy, idle };
+
+std::string_view name_of(WorkerState state);
+std::string_view name_of(Phase phase);
+bool may_move(WorkerState from, WorkerState to);
+
+// What is kept of a worker across restarts.
+struct WorkerRecord {
+  std::string name;
+  std::string shape;
+  std::string version{};  // of the size and template that it was made from
+  std::string scaler{};   // the identity of the scaler that can stop it
+  std::string source{};   // the identity of the scheduler that it serves
+  std::string address{};
+  WorkerState state = WorkerState::starting;
+  Launch launch = Launch::unanswered;
+  bool started_by_us = true;
+  bool listed = false;       // its scaler has listed it at least once
+  std::string must_leave{};  // why it goes as soon as its work allows
+  Instant requested_at{};
+};
+
+// A step in a worker's life, for the store. A worker that is gone ended `at`.
+struct WorkerChange {
+  WorkerRecord worker;
+  Phase phase = Phase::boot;
+  Instant at{};
+  bool estimated = false;
+};
+
+// A worker as its scaler sees it.
+struct Listed {
+  std::string name;
+  std::optional<std::string> version{};
+  bool provisional = false;  // known only from a call under way, so the next list may well leave it out
+  bool stopping = false;
+  bool ended = false;        // it will never work again, and only its remains are left
+  bool failed = false;       // it ended by a fault of its own
+  std::string problem{};     // why it ended, or why it does not come up
+  std::string must_leave{};  // why its provider wants it gone
+};
+
+// A scaler's answer to one request to start a worker.
+struct StartResult {
+  enum class Outcome : std::uint8_t { accepted, failed, no_capacity, throttled, unknown };
+
+  std::string name;
+  Outcome outcome = Outcome::accepted;
+  std::string problem{};
+  std::string address{};
+};
+
+}  // namespace ebb

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <random>
+#include <unordered_map>
+#include <utility>
+
+#include "ebb/model/naming.hpp"
+#include "ebb/plan/plan.hpp"
+#include "ebb/plan/shape_health.hpp"
+#include "ebb/plan/waiting.hpp"
+#include "ebb/plan/worker.hpp"
+
+namespace ebb::plan {
+
+// How well one scaler's workers can be seen.
+struct Sight {
+  bool known = false;         // its latest list succeeded, or it has none
+  Instant wanted_at = never;  // a list is needed then, ahead of the regular one
+  Names rivals;               // listed workers of a pool like ours under another owner
+};
+
+struct StartRecord {
+  Instant at;
+  std::string shape;
+};
+
+// The facts about one pool. Reports go in; journal lines and changes to store come out. It does no I/O and
+// reads no clock.
+class Fleet {
+ public:
+  using Workers = std::map<std::string, Worker, std::less<>>;
+
+  Fleet(std::string_view owner, std::shared_ptr<const policy::Pool> policy, std::uint64_t seed);
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+
+  void set_policy(std::shared_ptr<const policy::Pool> policy);
+  void restore(const WorkerRecord& record, Phase phase, Instant now);
+  // Makes a worker go as soon as its work allows. Returns whether there is such a worker.
+  bool dismiss(std::string_view name, const std::string& reason, Instant now);
+
+  // What the scheduler and the scalers report.
+  void observe(Observation observation);
+  void observe_failed(Instant now);
+  void listed(std::size_t scaler, const std::vector<Listed>& listing, Instant began, Instant now);
+  void list_failed(std::size_t scaler);
+
+  // Takes on a plan whose actions are about to be carried out, and names the workers that it starts.
+  void apply(Plan& plan, Instant now);
+  // Takes back a start that was not carried out after all.
+  void retract(const std::string& name, Instant now);
+
+  // What became of the actions.
+  void launched(const StartResult& result, Instant now);
+  void succeeded(Verb verb, const std::string& name, Instant now);
+  void failed(Verb verb, const std::string& name, const std::string& problem, Instant now);
+  void drain_refused(const std::string& name, Instant now);
+
+  std::vector<Event> take_events() { return std::exchange(events_, {}); }
+  std::vector<WorkerChange> take_changes() { return std::exchange(changes_, {}); }
+
+  [[nodiscard]] const policy::Pool& policy() const { return *policy_; }
+  [[nodiscard]] const Workers& workers() const { return workers_; }
+  [[nodiscard]] const Worker* find(std::string_view name) const;
+  // The latest that succeeded, which is out of date while blind.
+  [[nodiscard]] const Observation& observation() const { return observation_; }
+  [[nodiscard]] bool blind() const { return !observed_ || blind_since_ != never; }
+  [[nodiscard]] Instant blind_since() const { return blind_since_; }
+  // The members that are no worker of ours, and that no call of ours has changed since they were read.
+  [[nodiscard]] const std::vector<const Member*>& others() const { return others_; }
+  // When the newest appeared of those others that have work and could be ours under a wrong name.
+  [[nodiscard]] Instant stranger_working_since() const { return stranger_working_since_; }
+  [[nodiscard]] const WaitingList& waiting() const { return waiting_; }
+  [[nodiscard]] const Sight& sight(std::size_t scaler) const { return sights_[scaler]; }
+  [[nodiscard]] const ShapeHealth& health(std::string_view shape) const;
+  [[nodiscard]] const std::deque<StartRecord>& recent_starts() const { return recent_starts_; }
+  // When members may next be parked or repaired; never while such a call is awaited.
+  [[nodiscard]] Instant upkeep_at() const { return upkeep_calls_ > 0 ? never : upkeep_retry_.until; }
+  [[nodiscard]] Instant upkeep_settled_at() const { return upkeep_settled_at_; }
+
+ private:
+  Worker* edit(std::string_view name);
+  Worker& add(WorkerRecord record, Instant now);
+  Worker& adopt(WorkerRecord record, Instant now);
+  void move(Worker& worker, WorkerState state, Instant now);
+  void record(const Worker& worker, Instant at, bool estimated = false);
+  void tell(Level level, std::string event, const Worker& worker, std::string_view message);
+  void tell_failure(const Worker& worker, std::string event, const std::string& what,
+                    std::optional<Duration> pause);
+  void fail_start(Worker& worker, const std::string& why, Instant now, bool throttled = false);
+  void lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now);
+  void apply_start(Action& action, Instant now);
+  void apply_to(Worker& worker, const Action& action, Instant now);
+  bool settle_upkeep(Verb verb, Instant now);
+
+  void sort_members();
+  void adopt_member(const Member& member);
+  void follow_boot(Worker& worker);
+  void follow_work(Worker& worker, Duration blind);
+  void follow_omissions(Worker& worker);
+  void credit_unseen_work();
+  [[nodiscard]] const Member* find_member(std::string_view name) const;
+  [[nodiscard]] std::string_view fixed_shape_of(const Member* member) const;
+
+  Worker* adopt_listed(std::size_t scaler, const Listed& entry, Instant began, Instant now);
+  void note_listed(Worker& worker, const Listed& entry, Instant now);
+  void note_omitted(Worker& worker, Instant began, Instant now);
+  void want_list(const Worker& worker, Instant at);
+
+  Naming naming_;
+  std::shared_ptr<const policy::Pool> policy_;
+  std::mt19937_64 random_;
+  std::uint64_t serial_ = 0;
+  Workers workers_;
+  std::map<std::string, Instant, std::less<>> forgotten_at_;  // of workers that lists may still show
+  std::map<std::string, ShapeHealth, std::less<>> health_;
+  std::deque<StartRecord> recent_starts_;
+  std::vector<Sight> sights_;
+
+  Observation observation_;
+  bool observed_ = false;
+  Instant blind_since_ = never;
+  std::unordered_map<std::string_view, const Member*> members_;
+  std::vector<const Member*> others_;
+  std::map<std::string, Instant, std::less<>> strangers_;  // and when each was first seen
+  Instant stranger_working_since_ = long_ago;
+  WaitingList waiting_;
+
+  std::size_t upkeep_calls_ = 0;
+  Backoff upkeep_retry_;
+  Instant upkeep_settled_at_ = long_ago;
+
+  std::vector<Event> events_;
+  std::vector<WorkerChange> changes_;
+};
+
+}  // namespace ebb::plan

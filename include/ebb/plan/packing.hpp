@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ebb/plan/plan.hpp"
+
+namespace ebb::plan {
+
+// Room on a worker that exists, or that the packing would start.
+struct Bin {
+  std::string_view name;
+  std::optional<std::size_t> kind;
+  Resources free;
+  bool empty = true;
+  bool ready = false;
+  bool shared = false;  // busy already, or not ours
+  bool used = false;    // by this packing
+  std::size_t offer = 0;
+  std::size_t gang = 0;  // the last multi-part job placed here
+};
+
+// Workers that could be started.
+struct Offer {
+  std::size_t kind = 0;
+  std::size_t shape = 0;  // index into Room::by_shape
+  Resources size{};
+  double price = 1;  // above zero
+  bool fixed_names = false;
+  std::vector<std::string_view> names{};  // those that are off, if they are fixed
+  std::size_t most = unbounded;           // how many there could ever be at once
+  Duration grace = 0s;
+  Instant failed_at = long_ago;
+  Obstacle closed = Obstacle::none;
+};
+
+// How many more workers the limits allow.
+struct Room {
+  int workers = 0;
+  std::vector<int> by_shape{};
+};
+
+struct Want {
+  const Demand* demand = nullptr;
+  int count = 0;
+  Instant since{};
+  bool avoids_shared = false;
+};
+
+struct PackingProblem {
+  std::span<const Need> needs{};
+  std::vector<Want> wants{};  // most urgent first
+  std::vector<Bin> bins{};    // in the order in which to fill them
+  std::vector<Offer> offers{};
+  Room room{};
+  int pool_max = unbounded;
+  Instant now{};
+};
+
+struct Placement {
+  int on_ready = 0;
+  int on_starting = 0;
+  int on_new = 0;
+  int unmet = 0;
+  Obstacle obstacle = Obstacle::none;
+  std::optional<std::size_t> idle_bin{};  // a ready, idle bin of ours among those it got
+};
+
+struct Packing {
+  std::vector<Bin> bins;                       // the problem's, then the new ones
+  std::vector<Placement> placements;           // one for each want
+  Room room;                                   // what is left
+  std::vector<std::vector<bool>> taken_names;  // by offer
+  std::vector<std::size_t> first_free_name;    // by offer
+  double price = 0;                            // of the new bins
+};
+
+// Places the wants on the bins, and opens the cheapest new bins that it can find for the rest.
+Packing pack(const PackingProblem& problem);
+// Opens one empty bin of the cheapest offer. Returns whether the limits allowed that.
+bool open_cheapest(const PackingProblem& problem, Packing& packing);
+
+}  // namespace ebb::plan

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ebb/model/action.hpp"
+#include "ebb/model/observation.hpp"
+
+namespace ebb::plan {
+
+// What an admin has asked of a pool.
+enum class Hold : std::uint8_t { none, paused, draining };
+
+inline std::string_view name_of(Hold hold) {
+  if (hold == Hold::none) return "none";
+  return hold == Hold::paused ? "paused" : "draining";
+}
+
+// What is settled outside the pool, and handed to each of its plans.
+struct Conditions {
+  Hold hold = Hold::none;
+  bool can_record = true;  // no worker starts unless the intent can be stored first
+};
+
+// Why no worker is started for some work. Later ones are nearer to a start.
+enum class Obstacle : std::uint8_t {
+  none,
+  no_shape,
+  never_enough,
+  no_node,
+  shape_max,
+  scaler_blind,
+  backing_off,
+  cannot_record,
+  pool_draining,
+  pool_max,
+  grace,
+};
+
+// Where the copies of one demand stand.
+struct Fate {
+  int on_ready = 0;
+  int on_starting = 0;  // those asked for in this plan included
+  int unmet = 0;
+  int stuck = 0;
+  Obstacle obstacle = Obstacle::none;
+
+  // The scheduler has had its time to use the capacity that seems to fit, and has not.
+  bool doubt_shared_capacity = false;
+  std::string_view ignored_worker{};
+};
+
+// Why a worker is alive.
+struct Verdict {
+  std::string_view worker;
+  std::string_view why;
+  Instant until = never;
+  bool wanted = false;  // by waiting work, `min` or `spare`
+};
+
+// Valid until its fleet next hears from the outside.
+struct Plan {
+  std::vector<Action> actions;
+  std::vector<Fate> fates;        // one for each demand of the observation; none while blind or paused
+  std::vector<Verdict> verdicts;  // one for each worker, in the fleet's order
+  std::vector<Notice> notices;
+  Instant wake_at = never;  // when to plan again if nothing happens
+  Instant read_at = never;  // a read begun at this time or later is needed
+};
+
+}  // namespace ebb::plan

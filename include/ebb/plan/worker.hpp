@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ebb/model/observation.hpp"
+#include "ebb/model/worker.hpp"
+#include "ebb/plan/backoff.hpp"
+#include "ebb/policy/policy.hpp"
+
+namespace ebb::plan {
+
+// All that the fleet knows of one worker.
+struct Worker : WorkerRecord {
+  const policy::Shape* rules = nullptr;
+  const Member* member = nullptr;  // in the latest observation
+  std::uint64_t serial = 0;        // the order of creation
+  Phase phase = Phase::boot;
+  Instant idle_since = never;    // while it is starting: since no work has wanted it
+  Instant absent_since = never;  // it had joined, and its scheduler no longer has it
+
+  bool was_fenced = false;
+
+  bool launching = false;         // its start is being awaited
+  bool calling = false;           // some other call about it is being awaited
+  Instant settled_at = long_ago;  // when the last call ended; reads begun earlier may be out of date
+  Backoff retry;                  // of failed calls
+  Backoff refusals;               // of drains that could not move its results
+  bool drained = false;
+  std::string stop_reason;
+  std::string problem;  // the latest from its scaler, or from a call about it
+
+  bool adopted = false;        // found running, so its failure says nothing about its shape
+  Instant omitted_at = never;  // when its scaler's list first left it out
+  Instant omitted_again_at = never;
+  bool lost = false;   // it no longer exists, whatever its scheduler thinks
+  bool ended = false;  // lost, on its scaler's explicit word
+
+  [[nodiscard]] Gate gate() const { return member != nullptr ? member->gate : Gate::none; }
+  [[nodiscard]] bool joined() const { return member != nullptr && member->joined; }
+  [[nodiscard]] bool busy() const { return !lost && member != nullptr && member->busy; }
+  [[nodiscard]] bool holds_results() const { return !lost && member != nullptr && member->holds_results; }
+  [[nodiscard]] bool in_service() const {
+    return state == WorkerState::starting || state == WorkerState::ready;
+  }
+};
+
+}  // namespace ebb::plan

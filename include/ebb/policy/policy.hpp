@@ -1,0 +1,90 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ebb/model/action.hpp"
+#include "ebb/model/resources.hpp"
+#include "ebb/model/time.hpp"
+
+namespace ebb::policy {
+
+struct Shape;
+
+// The `probe` section. Each type of probe extends it with its own keys.
+struct ProbeSettings {
+  virtual ~ProbeSettings() = default;
+
+  std::string identity;  // which scheduler this is
+  Duration interval = 100ms;
+  std::optional<Duration> give_up_after;
+};
+
+// A `scaler` section. Each type of scaler extends it with its own keys.
+struct ScalerSettings {
+  virtual ~ScalerSettings() = default;
+  // Workers made from another version of their shape are replaced.
+  [[nodiscard]] virtual std::string version(const Shape& /*shape*/) const { return {}; }
+
+  std::string identity;                      // a scaler of the same identity can stop this one's workers
+  std::string definition;                    // the section's text
+  std::optional<Duration> list_every = 30s;  // nothing if it cannot list
+};
+
+struct ScaleUp {
+  Duration grace = 0s;
+  Duration boot_timeout = 10min;
+  Duration retry = 30s;
+  std::optional<int> per_minute;
+};
+
+struct ScaleDown {
+  Duration grace = 5min;
+  std::optional<Duration> drained = 1h;
+};
+
+struct Shape {
+  std::string name;
+  int line = 0;
+  Names nodes;
+  Resources size;  // zero where the policy is silent
+  int gpus = 0;
+  std::optional<double> price;  // per hour
+  int max = unbounded;
+  ScaleUp scale_up;
+  ScaleDown scale_down;
+  std::size_t scaler = 0;  // index into Pool::scalers
+  std::string version;
+};
+
+struct Pool {
+  std::string name;
+  int line = 1;
+  std::string definition;      // the pool's section as YAML
+  std::filesystem::path file;  // where that was written
+  std::shared_ptr<const ProbeSettings> probe;
+  std::vector<std::shared_ptr<const ScalerSettings>> scalers;
+  int min = 0;
+  int max = 0;
+  int spare = 0;
+  std::optional<Duration> max_age;
+  std::vector<Shape> shapes;
+  Shape defaults;  // what shapes inherit, and what stands in for a shape that was removed
+
+  [[nodiscard]] const Shape* find_shape(std::string_view shape) const;
+  [[nodiscard]] const Shape& shape_or_defaults(std::string_view shape) const;
+};
+
+struct Policy {
+  std::optional<std::string> name;
+  std::filesystem::path state_dir = "/var/lib/ebb";
+  int name_line = 1;
+  int state_dir_line = 1;
+  Level log_level = Level::info;
+  std::vector<std::shared_ptr<const Pool>> pools;
+};
+
+}  // namespace ebb::policy

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "ebb/io/journal.hpp"
+#include "ebb/pool/probe.hpp"
+#include "ebb/pool/report.hpp"
+#include "ebb/pool/scaler.hpp"
+#include "ebb/store/store.hpp"
+
+namespace ebb::pool {
+
+// What all pools of a daemon share.
+struct Site {
+  std::string owner;
+  std::filesystem::path state_dir;
+  store::Store* store = nullptr;
+  bool dry_run = false;
+};
+
+// Drives one pool. Reading the scheduler, listing each scaler, planning and each action are coroutines of
+// their own that meet only in the fleet, so that none delays another.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold);
+
+  void open();
+  // Calls under way are left to finish.
+  void close();
+  void set_policy(const std::shared_ptr<const policy::Pool>& policy);
+  void set_hold(plan::Hold hold);
+  // A pool that has left the policy drains, unless it is paused.
+  void set_retiring(bool retiring);
+  bool dismiss(const std::string& worker, const std::string& reason);
+  // Plans again soon.
+  void wake() { plan_signal_.notify(); }
+
+  [[nodiscard]] plan::Hold hold() const { return hold_; }
+  [[nodiscard]] const plan::Fleet& fleet() const { return fleet_; }
+  [[nodiscard]] bool healthy() const;
+  [[nodiscard]] Report report(bool with_waiting) const;
+
+ private:
+  using Self = std::shared_ptr<Pool>;
+
+  struct Supply {
+    Supply(const std::string& pool, std::size_t position) : index(position), fault(pool, "list_failed") {}
+
+    std::size_t index;
+    std::shared_ptr<Scaler> scaler;
+    io::Signal signal;
+    io::Fault fault;
+    bool changed = true;
+    bool retired = false;
+  };
+
+  void equip(const std::shared_ptr<const policy::Pool>& policy);
+  [[nodiscard]] Context context(std::function<void()> changed) const;
+  [[nodiscard]] plan::Conditions conditions() const;
+
+  // Each coroutine takes the pool's own pointer, to keep it alive.
+  Task<> plan_loop(Self self);
+  Instant pass();
+  bool publish();
+  void log_notices(const plan::Plan& plan, Instant now);
+  void log_dry_run(const plan::Plan& plan);
+
+  Task<> read_loop(Self self);
+  Task<> read(std::shared_ptr<Probe> probe);
+  void want_read();
+  Task<> list_loop(Self self, std::shared_ptr<Supply> supply);
+
+  void carry_out(const Action& action);
+  [[nodiscard]] Batch batch_of(const std::string& shape, Names names) const;
+  Task<> start(Self self, Action action);
+  Task<> launch(Self self, Verb verb, std::shared_ptr<Scaler> scaler, Batch batch);
+  Task<> stop(Self self, std::shared_ptr<Scaler> scaler, Batch batch);
+  Task<> tell_probe(Self self, Action action);
+  Task<Names> call_probe(std::shared_ptr<Probe> probe, Action action);
+  void call_scaler(const Action& action);
+  void settle(Verb verb, const Names& names, const std::optional<std::string>& problem);
+
+  Site site_;
+  std::shared_ptr<const policy::Pool> policy_;
+  plan::Fleet fleet_;
+  plan::Hold hold_;
+  bool retiring_ = false;
+  bool closed_ = false;
+  std::shared_ptr<Probe> probe_;
+  std::vector<std::shared_ptr<Supply>> supplies_;
+
+  io::Signal plan_signal_;
+  io::Signal read_signal_;
+  Instant read_at_ = never;  // the plan needs a read then, whatever the load
+  bool stale_ = true;        // a read is due as soon as the load allows
+  io::Fault probe_fault_;
+  std::map<std::string, Instant> noticed_at_;
+  std::set<std::string> dry_lines_;
+};
+
+}  // namespace ebb::pool

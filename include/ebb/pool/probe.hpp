@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+
+#include "ebb/model/observation.hpp"
+#include "ebb/policy/policy.hpp"
+#include "ebb/pool/context.hpp"
+#include "ebb/pool/pacer.hpp"
+
+namespace ebb::pool {
+
+struct Question {
+  Names workers;   // ours, whether or not the policy still names them
+  Names suspects;  // those that their scaler has left out of a list
+};
+
+struct Admission {
+  std::string name;
+  std::string address;  // empty unless its start gave one
+};
+
+// The scheduler's side of a pool. Calls may overlap, may be repeated, and throw if they fail.
+class Probe {
+ public:
+  virtual ~Probe() = default;
+
+  // A cheap check: whether observe() may now answer otherwise than it last did.
+  virtual Task<bool> changed() = 0;
+  // A whole answer, or none. The caller fills in its times.
+  virtual Task<Observation> observe(Question question) = 0;
+  // Keeps new work off the workers, without harm to the work that they have. Returns those that must stay.
+  virtual Task<Names> drain(Names workers) = 0;
+  virtual Task<Findings> check() = 0;
+
+  // Only a scheduler with gates needs these.
+  virtual Task<> reserve(Names /*about_to_start*/) { co_return; }
+  virtual Task<> admit(std::vector<Admission> /*workers*/) { co_return; }
+  virtual Task<> forget(Names /*gone*/) { co_return; }
+  virtual Task<> park(Names /*switched_off*/) { co_return; }
+  virtual Task<> repair(Names /*workers*/) { co_return; }
+
+  // The longest time between full reads, for changes that the cheap check misses.
+  [[nodiscard]] virtual Duration read_every() const = 0;
+  Pacer& pacer() { return pacer_; }
+
+ private:
+  Pacer pacer_;
+};
+
+// A `probe` section, read, which can make its probe.
+struct ProbeRecipe : policy::ProbeSettings {
+  [[nodiscard]] virtual std::shared_ptr<Probe> make(const Context& context,
+                                                    std::shared_ptr<const policy::Pool> pool) const = 0;
+};
+
+inline std::shared_ptr<Probe> make_probe(const Context& context,
+                                         const std::shared_ptr<const policy::Pool>& pool) {
+  return dynamic_cast<const ProbeRecipe&>(*pool->probe).make(context, pool);
+}
+
+}  // namespace ebb::pool

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "ebb/model/worker.hpp"
+#include "ebb/policy/command_line.hpp"
+#include "ebb/policy/policy.hpp"
+#include "ebb/pool/context.hpp"
+
+namespace ebb::pool {
+
+// Workers of one shape.
+struct Batch {
+  Names names;
+  std::shared_ptr<const policy::Shape> shape;
+  Resources size;         // the scheduler's figures, where the policy gives none
+  std::string scheduler;  // the address that workers dial
+};
+
+// The provider's side of a pool. Calls may overlap, and throw if they fail.
+class Scaler {
+ public:
+  virtual ~Scaler() = default;
+
+  // Each returns one result for each name.
+  virtual Task<std::vector<StartResult>> start(Batch batch) = 0;
+  // Learns what became of a start that an earlier daemon asked for. It starts nothing.
+  virtual Task<std::vector<StartResult>> resume_start(Batch batch) = 0;
+  // Ends their starts too, and returns once they are gone, also if they never existed.
+  virtual Task<> stop(Batch batch) = 0;
+  // Changes nothing. Names that are not ours may be among them.
+  virtual Task<std::vector<Listed>> list() = 0;
+  virtual Task<Findings> check(std::vector<Batch> samples) = 0;
+
+  // The most names in one call.
+  [[nodiscard]] virtual std::size_t batch_size(Verb /*verb*/) const { return 1; }
+};
+
+// A `scaler` section, read, which can make its scaler.
+struct ScalerRecipe : policy::ScalerSettings {
+  [[nodiscard]] virtual std::shared_ptr<Scaler> make(const Context& context) const = 0;
+};
+
+inline std::shared_ptr<Scaler> make_scaler(const Context& context, const policy::ScalerSettings& settings) {
+  return dynamic_cast<const ScalerRecipe&>(settings).make(context);
+}
+
+// The values of the placeholders. With several names, {name} is the first.
+policy::Variables placeholders(const Context& context, const Batch& batch);
+// The same values as EBB_NAME and so on, after the policy's own `env`.
+policy::Variables environment(const policy::Variables& placeholders, const policy::Variables& env);
+std::vector<StartResult> same_result(const Names& names, StartResult::Outcome outcome,
+                                     const std::string& problem = {});
+
+}  // namespace ebb::pool

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ebb/model/time.hpp"
+
+// What a Dask scheduler's routes say. Each reader throws Failure rather than guess.
+namespace ebb::probes::dask {
+
+struct Counts {
+  std::int64_t runnable = 0;  // running, or able to
+  std::int64_t held = 0;      // results
+  std::int64_t workers = 0;
+  std::int64_t clients = 0;
+  std::optional<std::int64_t> started;  // tasks, ever; only /metrics has it
+
+  bool operator==(const Counts&) const = default;
+};
+
+struct WorkerRow {
+  std::string address;
+  std::string name;
+  std::int64_t threads = 0;
+  std::int64_t processing = 0;  // assigned to it, running or not
+  std::int64_t results = 0;
+  std::int64_t memory_limit = 0;  // 0 if it has none
+  Duration silent_for{};
+};
+
+struct WorkersPage {
+  std::string scheduler_address;
+  std::vector<WorkerRow> rows;
+};
+
+// Nothing if the scheduler lacks prometheus_client, in which case /metrics answers but holds no figures.
+std::optional<Counts> read_metrics(std::string_view text);
+Counts read_counts(std::string_view json);
+std::int64_t read_held_bytes(std::string_view json);
+WorkersPage read_workers_page(std::string_view html);
+
+}  // namespace ebb::probes::dask

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ebb/pool/scaler.hpp"
+
+namespace ebb::scalers {
+
+// Workers that are processes on this machine: systemd units when ebb is a service, and plain processes when
+// not.
+std::shared_ptr<policy::ScalerSettings> read_process_scaler(policy::Section& section,
+                                                            const std::vector<policy::Shape>& shapes);
+
+// What a worker's unit runs: it becomes the worker that its credential describes. Throws Failure.
+[[noreturn]] void become_unit_worker();
+
+}  // namespace ebb::scalers

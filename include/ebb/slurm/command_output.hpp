@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ebb/slurm/state.hpp"
+
+// Readers of what Slurm's commands print. Each throws Failure rather than guess.
+namespace ebb::slurm {
+
+// The argument of `squeue -O` whose output read_jobs() reads.
+std::string job_format();
+std::vector<Job> read_jobs(std::string_view squeue);
+std::vector<Node> read_nodes(std::string_view scontrol);
+Activity read_activity(std::string_view sdiag);
+Configuration read_configuration(std::string_view config, std::string_view partitions);
+// The KEY=VALUE words of each line, as `scontrol --oneliner` prints them.
+std::vector<std::map<std::string, std::string>> read_records(std::string_view scontrol);
+// "gpu:a100:2(S:0),gres/fpga=1" and its other spellings.
+Gres read_gres(std::string_view text);
+
+}  // namespace ebb::slurm

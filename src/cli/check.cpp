@@ -1,0 +1,52 @@
+#include <array>
+
+#include "ebb/cli/commands.hpp"
+#include "ebb/daemon/connect_check.hpp"
+#include "ebb/daemon/registry.hpp"
+#include "ebb/io/journal.hpp"
+#include "ebb/io/json.hpp"
+
+namespace ebb::cli {
+namespace {
+
+io::Json empty_report() {
+  return {{"ok", true}, {"errors", io::Json::array()}, {"findings", io::Json::array()}};
+}
+
+policy::Policy load(const Options& options) {
+  try {
+    return policy::load(options.policy_file, daemon::schema());
+  } catch (const policy::BadPolicy& bad) {
+    io::Json report = empty_report();
+    report["ok"] = false;
+    for (const auto line : lines(bad.what())) report["errors"].push_back(line);
+    if (options.json) fmt::print("{}\n", io::dump_json(report, 2));
+    throw;
+  }
+}
+
+}  // namespace
+
+int check(const Options& options) {
+  const policy::Policy policy = load(options);
+  io::Json report = empty_report();
+  if (!options.json) {
+    fmt::print("{}: ok, {}\n", options.policy_file.string(), counted(std::ssize(policy.pools), "pool"));
+  }
+  if (options.connect) {
+    constexpr std::array labels{"ok", "ok", "warning", "error"};
+    for (const auto& [pool, findings] : daemon::check_connections(policy)) {
+      for (const auto& finding : findings) {
+        const char* label = labels.at(static_cast<std::size_t>(finding.level));
+        const std::string text = printable(io::without_secrets(finding.text));
+        if (finding.level == Level::error) report["ok"] = false;
+        report["findings"].push_back({{"pool", pool}, {"level", label}, {"message", text}});
+        if (!options.json) fmt::print("{:8} {}: {}\n", label, pool, text);
+      }
+    }
+  }
+  if (options.json) fmt::print("{}\n", io::dump_json(report, 2));
+  return report["ok"] == true ? 0 : exit_failure;
+}
+
+}  // namespace ebb::cli

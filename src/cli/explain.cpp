@@ -1,0 +1,24 @@
+#include "ebb/cli/commands.hpp"
+#include "ebb/cli/pool_view.hpp"
+#include "ebb/cli/table.hpp"
+#include "ebb/daemon/control.hpp"
+#include "ebb/policy/load.hpp"
+
+namespace ebb::cli {
+
+int explain(const Options& options) {
+  const io::Json pool = daemon::ask_daemon(policy::load_state_dir(options.policy_file),
+                                           {{"command", "explain"}, {"pool", options.pool}});
+  if (options.json) {
+    fmt::print("{}\n", io::dump_json(pool, 2));
+    return 0;
+  }
+  std::vector<Names> waiting{{"WAITING", "COUNT", "WHY"}};
+  for (const auto& work : pool.at("waiting"))
+    waiting.push_back({work.at("id"), work.at("count").dump(), work.at("why")});
+  fmt::print("{}{}{}", format_heading(pool), waiting.size() > 1 ? format_table(waiting, "  ") : "",
+             format_workers(pool, unbounded));
+  return 0;
+}
+
+}  // namespace ebb::cli

@@ -1,0 +1,98 @@
+#include <CLI/CLI.hpp>
+
+#include "ebb/cli/commands.hpp"
+#include "ebb/daemon/control.hpp"
+#include "ebb/io/keeper.hpp"
+#include "ebb/policy/load.hpp"
+#include "ebb/scalers/process.hpp"
+
+namespace ebb::cli {
+namespace {
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("-V,--version", "ebb " EBB_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.fallthrough();
+    add_common(&app_, true);
+
+    add("run", "Run the daemon; SIGHUP reloads the policy", run, false)
+        ->add_flag("--dry-run", options_.dry_run, "Log each decision, and change nothing");
+    add("check", "Validate the policy", check)
+        ->add_flag("--connect", options_.connect,
+                   "Also try each probe and scaler, and the rights that they need");
+    add("status", "Show pools, waiting work and workers", status)
+        ->add_flag("--watch", options_.watch, "Refresh every second");
+    with_pool(add("explain", "Say why each piece of work waits, and why each worker is alive", explain));
+    with_pool(add_steering("pause", "Hold all of a pool's actions, also across a restart"));
+    with_pool(add_steering("resume", "End a pause or a drain"));
+    with_pool(add_steering("drain", "Let work finish, then stop one worker, or all and start none"))
+        ->add_option("WORKER", options_.worker, "Only this worker");
+    add_steering("reload", "Make the daemon read its policy again, and report any errors");
+    add("unit-worker", "", [](const Options&) -> int { scalers::become_unit_worker(); })->group("");
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : exit_bad_input;
+    }
+    if (chosen_) return chosen_(options_);
+    fmt::print(stderr, "{}", app_.help());
+    return exit_bad_input;
+  }
+
+ private:
+  using Command = std::function<int(const Options&)>;
+
+  void add_common(CLI::App* app, bool reports) {
+    app->add_option("-c,--config", options_.policy_file, "The policy (default: /etc/ebb/ebb.yaml)")
+        ->type_name("FILE");
+    if (reports) app->add_flag("--json", options_.json, "Print JSON");
+  }
+
+  CLI::App* add(const std::string& name, const std::string& help, Command command, bool reports = true) {
+    CLI::App* added = app_.add_subcommand(name, help);
+    added->callback([this, command = std::move(command)] { chosen_ = command; });
+    add_common(added, reports);
+    return added;
+  }
+
+  CLI::App* add_steering(const std::string& name, const std::string& help) {
+    return add(name, help, [name](const Options& options) { return steer(name, options); });
+  }
+
+  CLI::App* with_pool(CLI::App* command) {
+    command->add_option("POOL", options_.pool, "A pool's name")->required();
+    return command;
+  }
+
+  CLI::App app_{"Starts workers when Dask or Slurm has work waiting, and stops them when they idle.", "ebb"};
+  Options options_;
+  Command chosen_;
+};
+
+int report(std::string_view prefix, const std::exception& error, int code) {
+  std::fflush(stdout);
+  std::cerr << prefix << error.what() << '\n';
+  return code;
+}
+
+}  // namespace
+}  // namespace ebb::cli
+
+int main(int argc, char** argv) {
+  using namespace ebb;
+  try {
+    if (argc == 1 && argv[0] == io::keeper_name) return io::run_keeper();
+    return cli::Parser().execute(argc, argv);
+  } catch (const policy::BadPolicy& error) {
+    return cli::report("", error, cli::exit_bad_input);
+  } catch (const daemon::BadRequest& error) {
+    return cli::report("", error, cli::exit_bad_input);
+  } catch (const std::exception& error) {
+    return cli::report("ebb: ", error, cli::exit_failure);
+  }
+}

@@ -1,0 +1,15 @@
+#include "ebb/cli/commands.hpp"
+#include "ebb/daemon/control.hpp"
+#include "ebb/policy/load.hpp"
+
+namespace ebb::cli {
+
+int steer(const std::string& command, const Options& options) {
+  const io::Json reply =
+      daemon::ask_daemon(policy::load_state_dir(options.policy_file),
+                         {{"command", command}, {"pool", options.pool}, {"worker", options.worker}});
+  fmt::print("{}\n", options.json ? io::dump_json(reply, 2) : reply.at("message").get<std::string>());
+  return 0;
+}
+
+}  // namespace ebb::cli

@@ -1,0 +1,62 @@
+#include "ebb/daemon/connect_check.hpp"
+
+#include "ebb/daemon/state_dir.hpp"
+#include "ebb/model/naming.hpp"
+#include "ebb/pool/probe.hpp"
+#include "ebb/pool/scaler.hpp"
+
+namespace ebb::daemon {
+namespace {
+
+using io::Task;
+
+Task<> gather(std::string part, Task<pool::Findings> check, pool::Findings* findings) {
+  pool::Findings found;
+  try {
+    found = co_await std::move(check);
+  } catch (const std::exception& error) {
+    found.push_back({Level::error, error.what()});
+  }
+  for (const auto& finding : found)
+    findings->push_back({finding.level, fmt::format("{}: {}", part, finding.text)});
+}
+
+// One worker of each shape that the scaler starts.
+std::vector<pool::Batch> samples(const std::shared_ptr<const policy::Pool>& pool,
+                                 const pool::Context& context, std::size_t scaler) {
+  std::vector<pool::Batch> batches;
+  for (const auto& shape : pool->shapes) {
+    if (shape.scaler != scaler) continue;
+    batches.push_back({{Naming(context.owner, pool->name).make(shape.name, 0)},
+                       {pool, &shape},
+                       shape.size,
+                       "tcp://scheduler:8786"});
+  }
+  return batches;
+}
+
+Task<> check_pool(std::shared_ptr<const policy::Pool> pool, pool::Context context, pool::Findings* findings) {
+  const auto probe = pool::make_probe(context, pool);
+  co_await gather("probe", probe->check(), findings);
+  for (std::size_t i = 0; i < pool->scalers.size(); ++i) {
+    auto batches = samples(pool, context, i);
+    const auto scaler = pool::make_scaler(context, *pool->scalers[i]);
+    if (!batches.empty()) co_await gather("scaler", scaler->check(std::move(batches)), findings);
+  }
+}
+
+}  // namespace
+
+std::map<std::string, pool::Findings> check_connections(const policy::Policy& policy) {
+  const std::string owner = policy.name ? *policy.name : default_owner();
+  std::map<std::string, pool::Findings> findings;
+  std::vector<Task<>> checks;
+  for (const auto& pool : policy.pools) {
+    checks.push_back(check_pool(pool, {owner, pool->name, policy.state_dir, pool->file.parent_path()},
+                                &findings[pool->name]));
+  }
+  io::run_to_end(io::all(std::move(checks)));
+  return findings;
+}
+
+}  // namespace ebb::daemon

@@ -1,0 +1,84 @@
+#include "ebb/daemon/control.hpp"
+
+#include <cstring>
+
+#include <sys/stat.h>
+
+#include "ebb/io/journal.hpp"
+#include "ebb/io/local_socket.hpp"
+#include "ebb/policy/load.hpp"
+
+namespace ebb::daemon {
+namespace {
+
+constexpr std::size_t request_limit = 65536;
+constexpr std::size_t reply_limit = std::size_t{1} << 30;
+constexpr Duration patience = 30s;
+
+std::filesystem::path socket_in(const std::filesystem::path& state_dir) { return state_dir / "control.sock"; }
+
+io::Json answer(const Handler& handler, const std::string& line) {
+  const auto refusal = [](const std::exception& error, bool by_caller) {
+    return io::Json{{"error", io::without_secrets(error.what())}, {"exit", by_caller ? 2 : 1}};
+  };
+  try {
+    return handler(io::parse_json(line, "the request"));
+  } catch (const BadRequest& error) {
+    return refusal(error, true);
+  } catch (const policy::BadPolicy& error) {
+    return refusal(error, true);
+  } catch (const std::exception& error) {
+    return refusal(error, false);
+  }
+}
+
+io::Task<> converse(io::Descriptor client, Handler handler) {
+  try {
+    const auto line = co_await io::read_line(client.get(), request_limit, io::now() + patience);
+    if (line)
+      co_await io::write_line(client.get(), io::dump_json(answer(handler, *line)), io::now() + patience);
+  } catch (const Failure& failure) {
+    io::log("", {Level::debug, "control", failure.what()});
+  }
+}
+
+io::Task<> accept_clients(io::Descriptor listener, Handler handler) {
+  for (;;) {
+    co_await io::readable(listener.get(), never);
+    while (io::Descriptor client = io::accept_local(listener))
+      io::spawn(converse(std::move(client), handler));
+    if (errno != EAGAIN) co_await io::sleep_for(100ms);  // out of descriptors
+  }
+}
+
+io::Task<> exchange(int socket, std::string request, std::optional<std::string>* reply) {
+  co_await io::write_line(socket, std::move(request), io::now() + patience);
+  *reply = co_await io::read_line(socket, reply_limit, io::now() + patience);
+}
+
+}  // namespace
+
+void serve_control(const std::filesystem::path& state_dir, Handler handler) {
+  std::filesystem::remove(socket_in(state_dir));
+  const mode_t usual = ::umask(0117);
+  io::Descriptor listener = io::listen_local(socket_in(state_dir));
+  ::umask(usual);
+  io::spawn(accept_clients(std::move(listener), std::move(handler)));
+}
+
+io::Json ask_daemon(const std::filesystem::path& state_dir, const io::Json& request) {
+  const io::Descriptor socket = io::connect_local(socket_in(state_dir));
+  if (!socket && errno == EACCES) {
+    throw Failure("permission denied: only root and ebb's group may use {}", socket_in(state_dir).string());
+  }
+  if (!socket) throw Failure("ebb is not running on {} ({})", state_dir.string(), std::strerror(errno));
+  std::optional<std::string> line;
+  io::run_to_end(exchange(socket.get(), io::dump_json(request), &line));
+  if (!line) throw Failure("the daemon does not answer");
+  io::Json reply = io::parse_json(*line, "the daemon's reply");
+  if (!reply.contains("error")) return reply;
+  if (reply["exit"] == 2) throw BadRequest(reply["error"].get<std::string>());
+  throw Failure("{}", reply["error"].get<std::string>());
+}
+
+}  // namespace ebb::daemon

@@ -1,0 +1,222 @@
+#include "ebb/daemon/daemon.hpp"
+
+#include <csignal>
+
+#include "ebb/daemon/registry.hpp"
+#include "ebb/daemon/requests.hpp"
+#include "ebb/io/service.hpp"
+
+namespace ebb::daemon {
+namespace {
+
+const std::string owner_key = "owner";
+
+plan::Hold hold_named(std::string_view name) {
+  for (const auto hold : {plan::Hold::paused, plan::Hold::draining}) {
+    if (name_of(hold) == name) return hold;
+  }
+  return plan::Hold::none;
+}
+
+}  // namespace
+
+Daemon::Daemon(std::filesystem::path policy_file, bool dry_run) : policy_file_(std::move(policy_file)) {
+  const policy::Policy policy = policy::load(policy_file_, schema());
+  const auto database = policy.state_dir / store::database_name;
+  if (!dry_run) state_dir_.emplace(policy.state_dir);
+  store_ = std::make_unique<store::Store>(dry_run ? store::copy_database(database)
+                                                  : store::open_database(database));
+  site_ = {store_->setting(owner_key).value_or(""), policy.state_dir, store_.get(), dry_run};
+  refuse_unsafe(policy);
+  adopt(policy);
+}
+
+void Daemon::run() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  io::on_signal(SIGTERM, io::stop_loop);
+  io::on_signal(SIGINT, io::stop_loop);
+  io::on_signal(SIGHUP, [this] {
+    try {
+      reload();
+    } catch (const std::exception&) {
+      return;  // it is in the journal
+    }
+  });
+  if (!site_.dry_run)
+    serve_control(site_.state_dir, [this](const io::Json& request) { return handle(*this, request); });
+  io::spawn(keep_house());
+  io::log("", {Level::info, "started",
+               fmt::format("ebb {} is watching {} as {}{}", EBB_VERSION, counted(std::ssize(pools_), "pool"),
+                           site_.owner, site_.dry_run ? " (dry run)" : "")});
+  io::notify_service_manager("READY=1");
+  io::run_loop();
+  io::notify_service_manager("STOPPING=1");
+  flush();
+  io::log("", {Level::info, "exiting", "exiting; all workers are left running"});
+}
+
+void Daemon::reload() {
+  try {
+    const policy::Policy policy = policy::load(policy_file_, schema());
+    refuse_unsafe(policy);
+    adopt(policy);
+    io::log("", {Level::info, "reloaded", "reloaded " + policy_file_.string()});
+  } catch (const std::exception& error) {
+    for (const auto line : lines(error.what())) io::log("", {Level::error, "bad_policy", std::string(line)});
+    io::log("", {Level::error, "reload_failed", "not reloaded; the old policy stays in force"});
+    throw;
+  }
+}
+
+// Refuses a policy under which a running worker could no longer be found or stopped.
+void Daemon::refuse_unsafe(const policy::Policy& policy) {
+  std::vector<policy::Problem> problems;
+  const auto refuse = [&](int line, std::string message) {
+    problems.push_back({policy_file_, line, std::move(message)});
+  };
+  if (policy.state_dir != site_.state_dir)
+    refuse(policy.state_dir_line, "state_dir cannot change while ebb runs");
+  if (!store_->flush()) throw Failure("the state database cannot be written: {}", store_->problem());
+
+  std::size_t workers = 0;
+  for (const auto& stored : store_->pools()) {
+    const auto live = store_->live_workers(stored.name, io::moment());
+    workers += live.size();
+    const auto pool = std::ranges::find(policy.pools, stored.name, &policy::Pool::name);
+    if (pool == policy.pools.end()) continue;
+    const auto stranded = std::ranges::find_if(live, [&](const store::StoredWorker& worker) {
+      return (*pool)->scalers[(*pool)->shape_or_defaults(worker.record.shape).scaler]->identity !=
+             worker.record.scaler;
+    });
+    if (stranded == live.end()) continue;
+    refuse((*pool)->line,
+           fmt::format("{0}: the new scaler could not stop {1}; run `ebb drain {0}` first, or give the "
+                       "new pool another name",
+                       stored.name, stranded->record.name));
+  }
+  if (policy.name && !site_.owner.empty() && *policy.name != site_.owner && workers > 0) {
+    refuse(policy.name_line,
+           fmt::format("name cannot change from '{}' while it has {}; drain every pool first", site_.owner,
+                       counted(static_cast<std::int64_t>(workers), "worker")));
+  }
+  if (!problems.empty()) throw policy::BadPolicy(std::move(problems));
+}
+
+void Daemon::adopt(const policy::Policy& policy) {
+  // Whatever can fail comes first.
+  std::map<std::string, plan::Hold> holds;
+  std::vector<std::shared_ptr<const policy::Pool>> leftovers;
+  for (const auto& stored : store_->pools()) {
+    holds[stored.name] = hold_named(stored.hold);
+    const bool in_policy =
+        std::ranges::find(policy.pools, stored.name, &policy::Pool::name) != policy.pools.end();
+    if (in_policy || pools_.contains(stored.name)) continue;
+    if (store_->live_workers(stored.name, io::moment()).empty()) {
+      store_->remove_pool(stored.name);
+    } else {
+      leftovers.push_back(policy::parse_pool(stored.name, stored.definition, stored.file, schema()));
+    }
+  }
+  const std::string owner = policy.name ? *policy.name : site_.owner.empty() ? default_owner() : site_.owner;
+
+  io::set_log_level(policy.log_level);
+  if (std::exchange(site_.owner, owner) != owner) {
+    store_->set_setting(owner_key, owner);
+    for (const auto& [name, pool] : std::exchange(pools_, {})) pool->close();
+  }
+  for (const auto& leftover : leftovers) open_pool(leftover, holds[leftover->name]);
+  const auto removed_before = std::exchange(removed_, {});
+  for (const auto& [name, pool] : pools_) removed_.insert(name);
+  for (const auto& pool : policy.pools) {
+    removed_.erase(pool->name);
+    if (!pools_.contains(pool->name)) open_pool(pool, holds[pool->name]);
+    pools_.at(pool->name)->set_policy(pool);
+  }
+  for (const auto& [name, pool] : pools_) {
+    pool->set_retiring(removed_.contains(name));
+    save(*pool);
+    if (removed_.contains(name) && !removed_before.contains(name)) {
+      io::log(name, {Level::info, "removed", "no longer in the policy; its workers stop as their work ends"});
+    }
+  }
+  flush();
+}
+
+void Daemon::open_pool(const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold) {
+  (pools_[policy->name] = std::make_shared<pool::Pool>(site_, policy, hold))->open();
+}
+
+void Daemon::save(const pool::Pool& pool) {
+  const policy::Pool& policy = pool.fleet().policy();
+  store_->save_pool({policy.name, policy.definition, policy.file, std::string(name_of(pool.hold()))});
+}
+
+void Daemon::set_hold(const std::string& pool, plan::Hold hold) {
+  pools_.at(pool)->set_hold(hold);
+  save(*pools_.at(pool));
+  flush();
+}
+
+io::Task<> Daemon::keep_house() {
+  const Duration every = std::min<Duration>(1s, io::watchdog_limit().value_or(1h) / 3);
+  for (;;) {
+    drop_drained_pools();
+    flush();
+    if (state_dir_ && !state_dir_->intact()) {
+      directory_fault_.raise(site_.state_dir.string() +
+                             " has been deleted; restart ebb, which will adopt its workers");
+    }
+    io::notify_service_manager("WATCHDOG=1\nSTATUS=" + status_line());
+    co_await io::sleep_for(every);
+  }
+}
+
+void Daemon::flush() {
+  const bool was_failing = !store_->problem().empty();
+  if (!store_->flush()) {
+    store_fault_.raise(
+        fmt::format("cannot write the state database ({}); workers keep running, but none is started "
+                    "until it can be written",
+                    store_->problem()));
+    return;
+  }
+  store_fault_.clear("the state database can be written again");
+  if (!was_failing) return;
+  for (const auto& [name, pool] : pools_) pool->wake();
+}
+
+void Daemon::drop_drained_pools() {
+  std::erase_if(removed_, [&](const std::string& name) {
+    const auto pool = pools_.at(name);
+    if (!pool->fleet().workers().empty()) return false;
+    pool->close();
+    pools_.erase(name);
+    store_->remove_pool(name);
+    io::log(name, {Level::info, "removed", "has drained, and is forgotten"});
+    return true;
+  });
+}
+
+Names Daemon::problems() const {
+  Names problems;
+  for (const io::Fault* fault : {&store_fault_, &directory_fault_}) {
+    if (*fault) problems.push_back(fault->message());
+  }
+  return problems;
+}
+
+std::string Daemon::status_line() const {
+  std::int64_t workers = 0;
+  std::int64_t waiting = 0;
+  Names unhealthy;
+  for (const auto& [name, pool] : pools_) {
+    workers += std::ssize(pool->fleet().workers());
+    for (const auto& demand : pool->fleet().observation().demand) waiting += demand.count;
+    if (!pool->healthy()) unhealthy.push_back(name);
+  }
+  return fmt::format("{}, {}, {} waiting{}", counted(std::ssize(pools_), "pool"), counted(workers, "worker"),
+                     waiting, unhealthy.empty() ? "" : "; unhealthy: " + excerpt(join(unhealthy, ", ")));
+}
+
+}  // namespace ebb::daemon

@@ -1,0 +1,141 @@
+// The fleet's own bookkeeping: adding workers, moving them between states, and counting failures.
+#include "ebb/plan/fleet.hpp"
+
+#include <fmt/core.h>
+
+#include "ebb/model/units.hpp"
+
+namespace ebb::plan {
+
+Fleet::Fleet(std::string_view owner, std::shared_ptr<const policy::Pool> policy, std::uint64_t seed)
+    : naming_(owner, policy->name), random_(seed) {
+  set_policy(std::move(policy));
+}
+
+void Fleet::set_policy(std::shared_ptr<const policy::Pool> policy) {
+  std::vector<Sight> sights;
+  for (const auto& scaler : policy->scalers) {
+    Sight& sight = sights.emplace_back();
+    sight.known = !scaler->list_every;
+    for (std::size_t i = 0; i < sights_.size(); ++i) {
+      if (policy_->scalers[i]->definition == scaler->definition) sight = sights_[i];
+    }
+  }
+  sights_ = std::move(sights);
+  // The admin may just have mended what made starts fail.
+  health_.clear();
+  policy_ = std::move(policy);
+  for (auto& [name, worker] : workers_) worker.rules = &policy_->shape_or_defaults(worker.shape);
+}
+
+void Fleet::restore(const WorkerRecord& record, Phase phase, Instant now) {
+  Worker& worker = add(record, now);
+  worker.phase = phase;
+  worker.stop_reason = record.must_leave.empty() ? "idle" : record.must_leave;
+}
+
+bool Fleet::dismiss(std::string_view name, const std::string& reason, Instant now) {
+  Worker* worker = edit(name);
+  if (worker == nullptr || worker->state == WorkerState::gone) return false;
+  worker->must_leave = reason;
+  worker->source = policy_->probe->identity;  // the admin's word that it serves no other scheduler
+  record(*worker, now);
+  return true;
+}
+
+const Worker* Fleet::find(std::string_view name) const {
+  const auto found = workers_.find(name);
+  return found == workers_.end() ? nullptr : &found->second;
+}
+
+Worker* Fleet::edit(std::string_view name) {
+  const auto found = workers_.find(name);
+  return found == workers_.end() ? nullptr : &found->second;
+}
+
+const ShapeHealth& Fleet::health(std::string_view shape) const {
+  static const ShapeHealth untried;
+  const auto found = health_.find(shape);
+  return found == health_.end() ? untried : found->second;
+}
+
+Worker& Fleet::add(WorkerRecord record, Instant now) {
+  Worker& worker = workers_[record.name];
+  static_cast<WorkerRecord&>(worker) = std::move(record);
+  worker.rules = &policy_->shape_or_defaults(worker.shape);
+  worker.member = find_member(worker.name);
+  worker.serial = ++serial_;
+  worker.settled_at = now;
+  if (worker.scaler.empty()) worker.scaler = policy_->scalers[worker.rules->scaler]->identity;
+  if (worker.source.empty()) worker.source = policy_->probe->identity;
+  if (worker.member != nullptr) std::erase(others_, worker.member);
+  return worker;
+}
+
+Worker& Fleet::adopt(WorkerRecord record, Instant now) {
+  record.requested_at = now;
+  record.launch = Launch::unknown;
+  Worker& worker = add(std::move(record), now);
+  worker.adopted = true;
+  worker.stop_reason = "it was on its way out when ebb last ran";
+  this->record(worker, now, true);
+  tell(Level::info, "adopt", worker, fmt::format("adopting {}, which was running already", worker.name));
+  return worker;
+}
+
+void Fleet::move(Worker& worker, WorkerState state, Instant now) {
+  if (!may_move(worker.state, state)) {
+    throw std::logic_error(
+        fmt::format("{} cannot go from {} to {}", worker.name, name_of(worker.state), name_of(state)));
+  }
+  worker.state = state;
+  if (state == WorkerState::gone && worker.lost) {
+    record(worker, std::min(worker.omitted_at, now), !worker.ended);
+  } else {
+    record(worker, now);
+  }
+}
+
+void Fleet::record(const Worker& worker, Instant at, bool estimated) {
+  changes_.push_back({static_cast<const WorkerRecord&>(worker), worker.phase, at, estimated});
+}
+
+void Fleet::tell(Level level, std::string event, const Worker& worker, std::string_view message) {
+  events_.push_back({level, std::move(event), std::string(message), worker.shape, {worker.name}});
+}
+
+void Fleet::tell_failure(const Worker& worker, std::string event, const std::string& what,
+                         std::optional<Duration> pause) {
+  health_[worker.shape].problem = what;
+  const std::string consequence =
+      pause ? fmt::format("; starting no {} for {}", worker.shape, format_duration(*pause)) : "";
+  tell(Level::warning, std::move(event), worker, fmt::format("{} {}{}", worker.name, what, consequence));
+}
+
+void Fleet::fail_start(Worker& worker, const std::string& why, Instant now, bool throttled) {
+  worker.must_leave = "its start failed";
+  record(worker, now);
+  ShapeHealth& health = health_[worker.shape];
+  const Duration retry = worker.rules->scale_up.retry;
+  std::optional<Duration> pause;
+  if (!worker.adopted) {
+    pause = throttled ? health.throttled(worker.requested_at, now, retry)
+                      : health.start_failed(worker.requested_at, now, retry);
+  }
+  tell_failure(worker, "start_failed", "failed to start: " + why, pause);
+}
+
+void Fleet::lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now) {
+  worker.lost = true;
+  if (!worker.in_service() || !worker.must_leave.empty()) return;
+  if (worker.phase == Phase::boot) {
+    fail_start(worker, why, now);
+    return;
+  }
+  std::optional<Duration> pause;
+  if (by_own_fault)
+    pause = health_[worker.shape].died(worker.requested_at, now, worker.rules->scale_up.retry);
+  tell_failure(worker, "lost", "is lost: " + why, pause);
+}
+
+}  // namespace ebb::plan

@@ -1,0 +1,191 @@
+// How the fleet follows actions, from the plan to their outcome.
+#include <fmt/core.h>
+
+#include "ebb/model/units.hpp"
+#include "ebb/plan/fleet.hpp"
+
+namespace ebb::plan {
+namespace {
+
+constexpr Duration first_retry = 500ms;
+constexpr Duration longest_retry = 1min;
+constexpr int failures_between_reports = 10;
+
+std::string_view infinitive(Verb verb) {
+  switch (verb) {
+    case Verb::stop:
+      return "stop";
+    case Verb::admit:
+      return "admit";
+    case Verb::drain:
+      return "drain";
+    case Verb::park:
+      return "park";
+    default:
+      return "tell the scheduler about";
+  }
+}
+
+bool is_upkeep(Verb verb) { return verb == Verb::park || verb == Verb::repair; }
+
+}  // namespace
+
+void Fleet::apply(Plan& plan, Instant now) {
+  waiting_.note(plan.fates, now);
+  auto verdict = plan.verdicts.begin();
+  for (auto& [name, worker] : workers_) {
+    const bool wanted = (verdict++)->wanted;
+    if (worker.state == WorkerState::starting && !blind()) {
+      worker.idle_since = wanted ? never : std::min(worker.idle_since, now);
+    }
+  }
+  while (!recent_starts_.empty() && recent_starts_.front().at + 1min <= now) recent_starts_.pop_front();
+
+  for (auto& action : plan.actions) {
+    if (action.verb == Verb::start) {
+      apply_start(action, now);
+    } else if (is_upkeep(action.verb)) {
+      upkeep_calls_ += action.workers.size();
+    } else {
+      for (const auto& name : action.workers) apply_to(workers_.at(name), action, now);
+    }
+  }
+}
+
+void Fleet::apply_start(Action& action, Instant now) {
+  for (auto& name : action.workers) {
+    while (name.empty() || workers_.contains(name)) name = naming_.make(action.shape, random_());
+    const auto& version = policy_->shape_or_defaults(action.shape).version;
+    Worker& worker = add({.name = name, .shape = action.shape, .version = version, .requested_at = now}, now);
+    worker.launching = true;
+    recent_starts_.push_back({now, action.shape});
+    record(worker, now);
+  }
+}
+
+void Fleet::apply_to(Worker& worker, const Action& action, Instant now) {
+  switch (action.verb) {
+    case Verb::resume_start:
+      worker.launching = true;
+      return;
+    case Verb::keep:
+      worker.idle_since = never;
+      move(worker, WorkerState::ready, now);
+      return;
+    case Verb::drain:
+      worker.drained = false;
+      if (!worker.in_service()) break;
+      worker.stop_reason = action.reason;
+      move(worker, WorkerState::draining, now);
+      break;
+    case Verb::stop:
+      // Only a worker that has ended, or whose scheduler is given up on, comes here without a drain.
+      if (worker.in_service()) move(worker, WorkerState::draining, now);
+      if (worker.state == WorkerState::draining) move(worker, WorkerState::stopping, now);
+      worker.stop_reason = action.reason;
+      break;
+    default:
+      break;
+  }
+  worker.calling = true;
+}
+
+void Fleet::retract(const std::string& name, Instant now) {
+  Worker* worker = edit(name);
+  if (worker == nullptr) return;
+  worker->state = WorkerState::gone;
+  record(*worker, std::min(worker->requested_at, now));
+  workers_.erase(name);
+  if (!recent_starts_.empty()) recent_starts_.pop_back();
+}
+
+void Fleet::launched(const StartResult& result, Instant now) {
+  using Outcome = StartResult::Outcome;
+  Worker* worker = edit(result.name);
+  if (worker == nullptr) return;
+  worker->launching = false;
+  if (worker->state == WorkerState::stopping || worker->state == WorkerState::gone) return;
+
+  // A start whose answer is lost may have left the worker half made, unless it had been answered before.
+  const bool was_cut_short =
+      worker->launch == Launch::unanswered || (worker->started_by_us && worker->gate() == Gate::parked);
+  if (result.outcome == Outcome::accepted || (result.outcome == Outcome::unknown && !was_cut_short)) {
+    worker->launch = Launch::accepted;
+    worker->address = result.address;
+    record(*worker, now);
+    return;
+  }
+  worker->launch = Launch::failed;
+  if (result.outcome == Outcome::unknown) {
+    worker->must_leave = "ebb was stopped before it learnt whether its start succeeded";
+    record(*worker, now);
+  } else if (worker->must_leave.empty()) {
+    fail_start(*worker, result.problem, now, result.outcome == Outcome::throttled);
+  }
+}
+
+bool Fleet::settle_upkeep(Verb verb, Instant now) {
+  if (!is_upkeep(verb)) return false;
+  --upkeep_calls_;
+  upkeep_settled_at_ = now;
+  return true;
+}
+
+void Fleet::succeeded(Verb verb, const std::string& name, Instant now) {
+  if (settle_upkeep(verb, now)) {
+    upkeep_retry_ = {.until = now + first_retry};  // so that a call without effect cannot spin
+    return;
+  }
+  Worker& worker = workers_.at(name);
+  if (worker.retry.failures > 0) {
+    tell(Level::info, "recovered", worker, fmt::format("managed to {} {} at last", infinitive(verb), name));
+    worker.problem.clear();
+  }
+  worker.calling = false;
+  worker.settled_at = now;
+  worker.retry = {};
+  if (verb == Verb::admit) worker.retry.until = now + first_retry;
+  if (verb == Verb::drain) worker.drained = true;
+  if (verb == Verb::stop) {
+    move(worker, WorkerState::gone, now);
+    tell(Level::info, "stopped", worker,
+         fmt::format("{} is gone after {}", name, format_duration(now - worker.requested_at)));
+  }
+  if (verb == Verb::forget) {
+    forgotten_at_[name] = now;
+    workers_.erase(name);
+  }
+}
+
+void Fleet::failed(Verb verb, const std::string& name, const std::string& problem, Instant now) {
+  const std::string message =
+      fmt::format("cannot {} {}: {}; will keep trying", infinitive(verb), name, problem);
+  if (settle_upkeep(verb, now)) {
+    if (upkeep_retry_.holds(now)) return;
+    if (upkeep_retry_.failures % failures_between_reports == 0)
+      events_.push_back({Level::error, "call_failed", message});
+    upkeep_retry_.fail(now, first_retry, longest_retry);
+    return;
+  }
+  Worker& worker = workers_.at(name);
+  if (worker.retry.failures % failures_between_reports == 0) {
+    tell(Level::error, verb == Verb::stop ? "stop_failed" : "call_failed", worker, message);
+  }
+  worker.calling = false;
+  worker.settled_at = now;
+  worker.problem = problem;
+  worker.retry.fail(now, first_retry, longest_retry);
+}
+
+void Fleet::drain_refused(const std::string& name, Instant now) {
+  Worker& worker = workers_.at(name);
+  if (worker.refusals.failures == 0) {
+    tell(Level::info, "keep", worker, fmt::format("keeping {}: its results have nowhere to go", name));
+  }
+  worker.calling = false;
+  worker.settled_at = now;
+  worker.refusals.fail(now, 1s, 5min);
+  move(worker, WorkerState::ready, now);
+}
+
+}  // namespace ebb::plan

@@ -1,0 +1,112 @@
+// What the fleet makes of its scalers' lists.
+#include <algorithm>
+#include <unordered_set>
+
+#include <fmt/core.h>
+
+#include "ebb/plan/fleet.hpp"
+
+namespace ebb::plan {
+namespace {
+
+constexpr Duration second_list_after = 2s;
+constexpr Duration longest_list_lag = 1min;
+
+}  // namespace
+
+void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Instant began, Instant now) {
+  Sight& sight = sights_[scaler];
+  if (sight.wanted_at <= began) sight.wanted_at = never;
+  // Whether a node is ours to adopt depends on what its scheduler says of it.
+  const auto has_nodes = [](const policy::Shape& shape) { return !shape.nodes.empty(); };
+  if (!observed_ && std::ranges::any_of(policy_->shapes, has_nodes)) return;
+  sight.known = true;
+  sight.rivals.clear();
+
+  std::unordered_set<const Worker*> present;
+  for (const auto& entry : listing) {
+    Worker* worker = edit(entry.name);
+    if (worker == nullptr) worker = adopt_listed(scaler, entry, began, now);
+    if (worker == nullptr && naming_.is_rival(entry.name)) sight.rivals.push_back(entry.name);
+    if (worker == nullptr || worker->rules->scaler != scaler || worker->state == WorkerState::gone) continue;
+    present.insert(worker);
+    if (worker->adopted || began >= worker->requested_at) note_listed(*worker, entry, now);
+  }
+  for (auto& [name, worker] : workers_) {
+    if (worker.rules->scaler == scaler && !present.contains(&worker)) note_omitted(worker, began, now);
+  }
+  std::erase_if(forgotten_at_,
+                [&](const auto& entry) { return entry.second + 10 * longest_list_lag < began; });
+}
+
+void Fleet::list_failed(std::size_t scaler) {
+  sights_[scaler].known = false;
+  sights_[scaler].wanted_at = never;
+}
+
+Worker* Fleet::adopt_listed(std::size_t scaler, const Listed& entry, Instant began, Instant now) {
+  const auto forgotten = forgotten_at_.find(entry.name);
+  if (forgotten != forgotten_at_.end() && began < forgotten->second + longest_list_lag) return nullptr;
+
+  const Member* member = find_member(entry.name);
+  std::string shape(fixed_shape_of(member));
+  if (naming_.owns(entry.name)) {
+    shape = naming_.shape_in(entry.name);
+    const auto slug = [](const policy::Shape& known) { return Naming::slug(known.name); };
+    const auto match = std::ranges::find(policy_->shapes, shape, slug);
+    if (match != policy_->shapes.end()) shape = match->name;
+  } else if (shape.empty() || member->gate == Gate::fenced) {
+    return nullptr;
+  }
+  const policy::Shape& rules = policy_->shape_or_defaults(shape);
+  if (rules.scaler != scaler) return nullptr;
+  return &adopt({.name = entry.name,
+                 .shape = shape,
+                 .version = entry.version.value_or(rules.version),
+                 .state = entry.stopping ? WorkerState::stopping : WorkerState::starting,
+                 .started_by_us = naming_.owns(entry.name)},
+                now);
+}
+
+void Fleet::note_listed(Worker& worker, const Listed& entry, Instant now) {
+  if (worker.ended || entry.provisional) return;
+  worker.omitted_at = worker.omitted_again_at = never;
+  worker.lost = false;
+  if (!std::exchange(worker.listed, true)) record(worker, now);
+  if (!entry.must_leave.empty() && worker.must_leave.empty()) {
+    worker.must_leave = entry.must_leave;
+    record(worker, now);
+  }
+  if (entry.ended) {
+    worker.ended = true;
+    worker.omitted_at = now;
+    lose(worker, entry.problem, entry.failed, now);
+  } else if (!entry.problem.empty() && entry.problem != worker.problem && worker.in_service()) {
+    tell(Level::warning, "problem", worker, fmt::format("{}: {}", worker.name, entry.problem));
+  }
+  if (worker.in_service() && !entry.problem.empty()) worker.problem = entry.problem;
+}
+
+void Fleet::note_omitted(Worker& worker, Instant began, Instant now) {
+  const bool should_be_listed =
+      worker.listed || began >= worker.requested_at + worker.rules->scale_up.boot_timeout;
+  const bool on_its_way = worker.state == WorkerState::stopping || worker.state == WorkerState::gone;
+  if (!should_be_listed || on_its_way || worker.launching || worker.lost || began < worker.requested_at)
+    return;
+
+  worker.omitted_at = std::min(worker.omitted_at, now);
+  const Instant second_list = worker.omitted_at + second_list_after;
+  if (began < second_list) {
+    want_list(worker, second_list);
+  } else if (worker.omitted_again_at == never) {
+    // A live worker must have had the time to make itself heard.
+    worker.omitted_again_at = std::max(now, worker.omitted_at + observation_.heartbeat);
+  }
+}
+
+void Fleet::want_list(const Worker& worker, Instant at) {
+  Instant& wanted_at = sights_[worker.rules->scaler].wanted_at;
+  wanted_at = std::min(wanted_at, at);
+}
+
+}  // namespace ebb::plan

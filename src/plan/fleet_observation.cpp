@@ -1,0 +1,163 @@
+// What the fleet makes of its scheduler's answers.
+#include <fmt/core.h>
+
+#include "ebb/model/units.hpp"
+#include "ebb/plan/fleet.hpp"
+
+namespace ebb::plan {
+
+void Fleet::observe(Observation observation) {
+  const Duration blind = observed_ && blind_since_ != never ? observation.ended - observation_.ended : 0s;
+  observation_ = std::move(observation);
+  blind_since_ = never;
+  if (!std::exchange(observed_, true)) {
+    for (auto& sight : sights_) {
+      if (!sight.known) sight.wanted_at = observation_.ended;
+    }
+  }
+  waiting_.update(observation_, blind);
+  sort_members();
+  for (auto& [name, worker] : workers_) {
+    if (worker.state == WorkerState::gone) continue;
+    follow_omissions(worker);
+    if (worker.state == WorkerState::starting) follow_boot(worker);
+    follow_work(worker, blind);
+  }
+  if (observation_.unseen_work) credit_unseen_work();
+}
+
+void Fleet::observe_failed(Instant now) { blind_since_ = std::min(blind_since_, now); }
+
+const Member* Fleet::find_member(std::string_view name) const {
+  const auto found = members_.find(name);
+  return found == members_.end() ? nullptr : found->second;
+}
+
+std::string_view Fleet::fixed_shape_of(const Member* member) const {
+  if (member == nullptr || !member->kind) return {};
+  const Kind& kind = observation_.kinds[*member->kind];
+  return kind.fixed_names ? std::string_view(kind.shape) : std::string_view();
+}
+
+void Fleet::sort_members() {
+  members_.clear();
+  others_.clear();
+  for (const auto& member : observation_.members) members_.emplace(member.name, &member);
+  for (auto& [name, worker] : workers_) worker.member = find_member(name);
+
+  std::map<std::string, Instant, std::less<>> strangers;
+  std::vector<const Member*> others;
+  stranger_working_since_ = long_ago;
+  for (const auto& member : observation_.members) {
+    const auto forgotten = forgotten_at_.find(member.name);
+    const bool out_of_date = forgotten != forgotten_at_.end() && observation_.began < forgotten->second;
+    if (out_of_date || workers_.contains(member.name) || naming_.owns(member.name)) continue;
+    if (!fixed_shape_of(&member).empty() &&
+        (member.marked || (member.joined && member.gate != Gate::fenced))) {
+      adopt_member(member);
+      continue;
+    }
+    others.push_back(&member);
+    if (member.gate != Gate::none || naming_.is_rival(member.name)) continue;
+    const auto known = strangers_.find(member.name);
+    const Instant since = strangers[member.name] =
+        known == strangers_.end() ? observation_.ended : known->second;
+    if (member.busy || member.holds_results)
+      stranger_working_since_ = std::max(stranger_working_since_, since);
+  }
+  strangers_ = std::move(strangers);
+  others_ = std::move(others);
+}
+
+void Fleet::adopt_member(const Member& member) {
+  const std::string shape(fixed_shape_of(&member));
+  adopt({.name = member.name,
+         .shape = shape,
+         .version = policy_->shape_or_defaults(shape).version,
+         .state = member.gate == Gate::drained ? WorkerState::draining : WorkerState::starting,
+         .started_by_us = member.marked},
+        observation_.ended);
+}
+
+void Fleet::follow_omissions(Worker& worker) {
+  if (worker.ended || worker.omitted_again_at == never) return;
+  if (worker.member != nullptr && worker.member->heard_at > worker.omitted_at) {
+    if (worker.problem.empty()) {
+      worker.problem = "its scaler does not list it, yet its scheduler hears from it";
+      tell(Level::warning, "unlisted", worker, fmt::format("keeping {}: {}", worker.name, worker.problem));
+    }
+    worker.omitted_at = worker.omitted_again_at = never;
+    worker.lost = false;
+  } else if (!worker.lost && observation_.began >= worker.omitted_again_at) {
+    lose(worker, "its scaler no longer lists it", false, observation_.ended);
+  }
+}
+
+void Fleet::follow_boot(Worker& worker) {
+  const Instant now = observation_.ended;
+  const Duration boot_timeout = worker.rules->scale_up.boot_timeout;
+  if (worker.joined() && worker.gate() != Gate::parked && worker.gate() != Gate::drained) {
+    worker.phase = Phase::idle;
+    if (worker.launch != Launch::failed && !worker.lost) worker.problem.clear();
+    move(worker, WorkerState::ready, now);
+    if (worker.adopted) return;
+    if (worker.gate() == Gate::fenced) {
+      tell_failure(
+          worker, "start_failed", "came up drained: " + worker.member->note,
+          health_[worker.shape].start_failed(worker.requested_at, now, worker.rules->scale_up.retry));
+      return;
+    }
+    const bool recovered = worker.must_leave.empty() && health_[worker.shape].joined(worker.requested_at);
+    tell(Level::info, "ready", worker,
+         fmt::format("{} is ready after {}{}", worker.name, format_duration(now - worker.requested_at),
+                     recovered ? ", so starts of " + worker.shape + " work again" : ""));
+    return;
+  }
+  const bool only_awaits_admission = worker.joined() && worker.launch == Launch::accepted;
+  if (worker.must_leave.empty() && !only_awaits_admission &&
+      observation_.began >= worker.requested_at + boot_timeout) {
+    std::string why = fmt::format("{} within its boot_timeout of {}",
+                                  worker.launching ? "its start did not finish" : "it did not join",
+                                  format_duration(boot_timeout));
+    if (!worker.problem.empty()) why += fmt::format(" ({})", worker.problem);
+    fail_start(worker, why, now);
+  }
+}
+
+void Fleet::follow_work(Worker& worker, Duration blind) {
+  const Instant now = observation_.ended;
+  // No timer runs while the scheduler cannot be seen.
+  for (Instant* timer : {&worker.idle_since, &worker.absent_since}) {
+    if (*timer != never) *timer = std::min(*timer + blind, now);
+  }
+  if (worker.phase == Phase::boot && !worker.busy() && !worker.holds_results()) return;
+
+  if (worker.joined()) {
+    worker.absent_since = never;
+    if (worker.source != policy_->probe->identity) {
+      worker.source = policy_->probe->identity;
+      record(worker, now);
+    }
+  } else if (worker.absent_since == never && worker.state == WorkerState::ready) {
+    worker.absent_since = now;
+    want_list(worker, now);
+  }
+  const bool fenced = worker.gate() == Gate::fenced;
+  if (std::exchange(worker.was_fenced, fenced) != fenced) worker.idle_since = never;
+  worker.idle_since = worker.busy() ? never : std::min(worker.idle_since, now);
+  if (!worker.holds_results()) worker.refusals = {};
+  const Phase phase = worker.busy() ? Phase::busy : Phase::idle;
+  if (std::exchange(worker.phase, phase) != phase) record(worker, now);
+}
+
+// Tasks too short to be seen keep one worker alive: which one ran them cannot be known.
+void Fleet::credit_unseen_work() {
+  Worker* latest = nullptr;
+  for (auto& [name, worker] : workers_) {
+    if (worker.state != WorkerState::ready || !worker.joined()) continue;
+    if (latest == nullptr || worker.idle_since > latest->idle_since) latest = &worker;
+  }
+  if (latest != nullptr && !latest->busy()) latest->idle_since = observation_.ended;
+}
+
+}  // namespace ebb::plan

@@ -1,0 +1,132 @@
+#include "ebb/plan/market.hpp"
+
+#include <algorithm>
+
+namespace ebb::plan {
+namespace {
+
+std::size_t index_of(const Pass& pass, const policy::Shape* shape) {
+  return static_cast<std::size_t>(shape - pass.policy.shapes.data());
+}
+
+Bin bin_of(const Pass& pass, const Worker& worker) {
+  const auto& kinds = pass.observation.kinds;
+  std::optional<std::size_t> kind = worker.member != nullptr ? worker.member->kind : std::nullopt;
+  if (!kind) {
+    const auto found = std::ranges::find(kinds, worker.shape, &Kind::shape);
+    if (found != kinds.end()) kind = found - kinds.begin();
+  }
+  if (!worker.joined() && !worker.busy()) return {worker.name, kind, kind ? kinds[*kind].size : Resources{}};
+  return {.name = worker.name,
+          .kind = kind,
+          .free = worker.member->free,
+          .empty = !worker.busy(),
+          .ready = worker.state == WorkerState::ready,
+          .shared = worker.busy()};
+}
+
+void add_bins(Pass& pass, Market& market) {
+  if (market.problem.wants.empty()) return;
+  const auto add = [&](Bin bin, Seat* seat) {
+    if (bin.free.millicores <= 0) return;
+    market.problem.bins.push_back(std::move(bin));
+    market.seat_of_bin.push_back(seat);
+  };
+  for (const Member* member : pass.fleet.others()) {
+    if (!member->joined || (member->gate != Gate::none && member->gate != Gate::open)) continue;
+    add({member->name, member->kind, member->free, !member->busy, true, true}, nullptr);
+  }
+  std::vector<Seat*> seats;
+  for (auto& seat : pass.seats) {
+    const Worker& worker = *seat.worker;
+    if (is_capacity(seat) && !(worker.busy() && worker.member->free.millicores <= 0)) seats.push_back(&seat);
+  }
+  // Work goes to busy workers, then to cheap and recently used ones, so that the others can reach their
+  // grace.
+  std::ranges::sort(seats, {}, [](const Seat* seat) {
+    const Worker& worker = *seat->worker;
+    const bool starting = worker.state == WorkerState::starting;
+    return std::tuple(starting, !worker.busy(), starting ? 0 : worker.rules->price.value_or(0),
+                      starting ? 0 : -worker.idle_since.time_since_epoch().count(), worker.serial);
+  });
+  for (Seat* seat : seats) add(bin_of(pass, *seat->worker), seat);
+}
+
+Obstacle closure_of(Pass& pass, const policy::Shape& shape) {
+  if (pass.conditions.hold == Hold::draining) return Obstacle::pool_draining;
+  if (!pass.conditions.can_record) return Obstacle::cannot_record;
+  if (!pass.fleet.sight(shape.scaler).known) return Obstacle::scaler_blind;
+  return pass.reached(pass.fleet.health(shape.name).paused_until()) ? Obstacle::none : Obstacle::backing_off;
+}
+
+void add_offers(Pass& pass, PackingProblem& problem) {
+  const auto& kinds = pass.observation.kinds;
+  std::vector<Offer> offers(kinds.size());
+
+  std::vector<std::size_t> known(kinds.size());
+  for (const auto& member : pass.observation.members) {
+    if (member.kind && member.gate != Gate::fenced) ++known[*member.kind];
+  }
+  for (const Member* member : pass.fleet.others()) {
+    if (member->kind && !member->joined && member->gate == Gate::parked && !member->needs_parking) {
+      offers[*member->kind].names.emplace_back(member->name);
+    }
+  }
+  for (std::size_t i = 0; i < kinds.size(); ++i) {
+    const policy::Shape* shape = pass.policy.find_shape(kinds[i].shape);
+    if (shape == nullptr) continue;
+    Offer& offer = offers[i];
+    offer.kind = i;
+    offer.shape = index_of(pass, shape);
+    offer.size = kinds[i].size;
+    offer.price = rank_price(*shape, offer.size);
+    offer.fixed_names = kinds[i].fixed_names;
+    offer.most =
+        std::min<std::size_t>(offer.fixed_names ? known[i] : unbounded, static_cast<std::size_t>(shape->max));
+    offer.grace = shape->scale_up.grace;
+    offer.failed_at = pass.fleet.health(shape->name).starts.failed_at;
+    offer.closed = closure_of(pass, *shape);
+    problem.offers.push_back(std::move(offer));
+  }
+}
+
+Room room_in(const Pass& pass) {
+  Room room{pass.policy.max};
+  for (const auto& shape : pass.policy.shapes) room.by_shape.push_back(shape.max);
+  for (const auto& seat : pass.seats) {
+    if (seat.worker->state == WorkerState::gone) continue;
+    --room.workers;
+    if (seat.worker->rules != &pass.policy.defaults) --room.by_shape[index_of(pass, seat.worker->rules)];
+  }
+  return room;
+}
+
+}  // namespace
+
+double rank_price(const policy::Shape& shape, const Resources& size) {
+  const double cores = static_cast<double>(size.millicores) / one_core;
+  const double gibibytes = static_cast<double>(size.memory) / (1024 * mebibyte);
+  // The constant makes one full large worker a little cheaper than several small ones.
+  const double bulk = 0.01 + cores + (gibibytes / 8) + (8 * std::max<double>(shape.gpus, size.amount("gpu")));
+  return shape.price.value_or(0) + (bulk * 1e-9);
+}
+
+Market survey(Pass& pass) {
+  Market market;
+  PackingProblem& problem = market.problem;
+  problem.needs = pass.observation.needs;
+  problem.now = pass.now;
+  problem.pool_max = pass.policy.max;
+  problem.room = room_in(pass);
+  problem.wants.reserve(pass.observation.demand.size());
+  for (const auto& demand : pass.observation.demand) {
+    const Waiting& waiting = pass.fleet.waiting()[problem.wants.size()];
+    problem.wants.push_back(
+        {&demand, demand.count - waiting.stuck_at(pass.now), waiting.since, waiting.wants_own_worker});
+  }
+  add_bins(pass, market);
+  add_offers(pass, problem);
+  return market;
+}
+
+}  // namespace ebb::plan

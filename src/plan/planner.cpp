@@ -1,0 +1,87 @@
+#include "ebb/plan/planner.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "ebb/plan/pass.hpp"
+
+namespace ebb::plan {
+namespace {
+
+// Keeps the scheduler's view of the pool's nodes in order.
+void plan_upkeep(Pass& pass) {
+  Names unparked;
+  Names forgetful;
+  for (const Member* member : pass.fleet.others()) {
+    if (!member->kind) continue;
+    const Kind& kind = pass.observation.kinds[*member->kind];
+    if (kind.fixed_names && !kind.shape.empty() && member->needs_parking) unparked.push_back(member->name);
+  }
+  for (const auto& seat : pass.seats) {
+    const Worker& worker = *seat.worker;
+    if (worker.member != nullptr && worker.member->needs_repair && worker.state < WorkerState::stopping) {
+      forgetful.push_back(worker.name);
+    }
+  }
+  if (unparked.empty() && forgetful.empty()) return;
+  if (!pass.reached(pass.fleet.upkeep_at()) || !pass.read_since(pass.fleet.upkeep_settled_at())) return;
+  if (!unparked.empty()) pass.plan.actions.push_back({Verb::park, "", std::move(unparked), "switched off"});
+  if (!forgetful.empty()) pass.plan.actions.push_back({Verb::repair, "", std::move(forgetful), ""});
+}
+
+void note_rivals(Pass& pass) {
+  for (std::size_t i = 0; i < pass.policy.scalers.size(); ++i) {
+    const Names& rivals = pass.fleet.sight(i).rivals;
+    if (rivals.empty()) continue;
+    pass.plan.notices.push_back(
+        {"rivals",
+         fmt::format("found {} of a pool with this name under another owner, such as {}; ebb leaves them "
+                     "alone, so if `name` was changed, stop them by hand",
+                     counted(std::ssize(rivals), "worker"), excerpt(rivals.front()))});
+  }
+}
+
+}  // namespace
+
+void Pass::act(Verb verb, std::string_view shape, std::string_view worker, std::string_view reason) {
+  auto action = std::ranges::find_if(plan.actions, [&](const Action& other) {
+    return other.verb == verb && other.shape == shape && other.reason == reason;
+  });
+  if (action == plan.actions.end()) {
+    action = plan.actions.insert(action, {verb, std::string(shape), {}, std::string(reason)});
+  }
+  action->workers.emplace_back(worker);
+}
+
+bool Pass::reached(Instant time) {
+  if (time > now) plan.wake_at = std::min(plan.wake_at, time);
+  return time <= now;
+}
+
+bool Pass::read_since(Instant time) {
+  if (observation.began < time) plan.read_at = std::min(plan.read_at, time);
+  return observation.began >= time;
+}
+
+Plan make_plan(const Fleet& fleet, const Conditions& conditions, Instant now) {
+  Pass pass{fleet, fleet.policy(), fleet.observation(), conditions, now};
+  pass.seats.reserve(fleet.workers().size());
+  for (const auto& [name, worker] : fleet.workers()) {
+    pass.seats.push_back({.worker = &worker, .verdict = {name, "the pool is paused", never, true}});
+  }
+  if (conditions.hold != Hold::paused) {
+    find_leavers(pass);
+    if (!fleet.blind()) {
+      plan_upkeep(pass);
+      scale_up(pass);
+    }
+    shepherd(pass);
+  }
+  note_rivals(pass);
+  pass.plan.verdicts.reserve(pass.seats.size());
+  for (const auto& seat : pass.seats) pass.plan.verdicts.push_back(seat.verdict);
+  return std::move(pass.plan);
+}
+
+}  // namespace ebb::plan

@@ -1,0 +1,200 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "ebb/model/units.hpp"
+#include "ebb/plan/market.hpp"
+
+namespace ebb::plan {
+namespace {
+
+// Notices work that the scheduler does not put where there seems to be room.
+void check_futility(Pass& pass, const Market& market, const Placement& placement, const Waiting& waiting,
+                    Fate& fate) {
+  if (placement.on_ready == 0) return;
+  const Instant offered_since = std::min(waiting.offered_since, pass.now);
+  const Duration patience = pass.observation.placement_time;
+  if (placement.idle_bin) {
+    const Worker& worker = *market.seat_of_bin[*placement.idle_bin]->worker;
+    if (pass.read_since(std::max(offered_since, std::min(worker.idle_since, pass.now)) + patience)) {
+      fate.ignored_worker = worker.name;
+    }
+  } else {
+    fate.doubt_shared_capacity = pass.read_since(std::max(offered_since, waiting.changed_at) + patience);
+  }
+  if (fate.doubt_shared_capacity || !fate.ignored_worker.empty()) pass.plan.wake_at = pass.now;
+}
+
+void tell_fates(Pass& pass, const Market& market, const Packing& packing) {
+  pass.plan.fates.reserve(packing.placements.size());
+  for (std::size_t i = 0; i < packing.placements.size(); ++i) {
+    const Placement& placement = packing.placements[i];
+    const Waiting& waiting = pass.fleet.waiting()[i];
+    Fate& fate =
+        pass.plan.fates.emplace_back(Fate{placement.on_ready, placement.on_starting + placement.on_new,
+                                          placement.unmet, waiting.stuck_at(pass.now), placement.obstacle});
+    check_futility(pass, market, placement, waiting, fate);
+    if (fate.stuck > 0) pass.reached(waiting.futility.until);
+    if (fate.obstacle != Obstacle::grace) continue;
+    for (const auto& offer : market.problem.offers) pass.reached(waiting.since + offer.grace);
+  }
+}
+
+void mark_claims(const Market& market, const Packing& packing) {
+  for (std::size_t i = 0; i < market.seat_of_bin.size(); ++i) {
+    if (market.seat_of_bin[i] != nullptr) market.seat_of_bin[i]->claimed = packing.bins[i].used;
+  }
+}
+
+// The idle workers that no work claims.
+std::vector<Seat*> unclaimed(Pass& pass) {
+  std::vector<Seat*> seats;
+  for (auto& seat : pass.seats) {
+    if (is_capacity(seat) && seat.leaving.empty() && !seat.claimed && !seat.worker->busy())
+      seats.push_back(&seat);
+  }
+  return seats;
+}
+
+void sort_best_first(std::vector<Seat*>& seats) {
+  std::ranges::sort(seats, {}, [](const Seat* seat) {
+    const Worker& worker = *seat->worker;
+    const bool starting = worker.state == WorkerState::starting;
+    return std::tuple(!worker.holds_results(), starting, worker.rules->price.value_or(0),
+                      worker.rules->size.millicores,
+                      starting ? 0 : -worker.idle_since.time_since_epoch().count(), worker.serial);
+  });
+}
+
+// Idle workers never block a start. Returns whether waiting work needs room that others still take up.
+bool make_room(Pass& pass, const Market& market, const Packing& packing, std::vector<Seat*>& idle) {
+  const auto at_max = [](const Placement& placement) { return placement.obstacle == Obstacle::pool_max; };
+  if (std::ranges::none_of(packing.placements, at_max)) return false;
+  const auto going = std::ranges::count_if(pass.seats, [](const Seat& seat) {
+    const Worker& worker = *seat.worker;
+    return worker.state != WorkerState::gone && (!worker.in_service() || !seat.leaving.empty()) &&
+           !worker.busy() && !worker.holds_results();
+  });
+  const auto movable =
+      std::ranges::count_if(idle, [](const Seat* seat) { return !seat->worker->holds_results(); });
+  if (going + movable == 0) return false;
+
+  PackingProblem roomier = market.problem;
+  roomier.room.workers += static_cast<int>(going + movable);
+  const Packing wider = pack(roomier);
+  for (std::size_t i = 0; i < market.seat_of_bin.size(); ++i) {
+    if (wider.bins[i].used && market.seat_of_bin[i] != nullptr) market.seat_of_bin[i]->claimed = true;
+  }
+  // A job that would take some of the idle workers gains no room from those.
+  const auto taken = std::erase_if(idle, [](const Seat* seat) { return seat->claimed; });
+  auto missing = std::ssize(wider.bins) - std::ssize(packing.bins);
+  if (missing <= 0 || missing > going + movable - static_cast<std::ptrdiff_t>(taken)) {
+    mark_claims(market, packing);
+    idle = unclaimed(pass);
+    return false;
+  }
+  sort_best_first(idle);
+  for (missing -= going; missing > 0; --missing) {
+    idle.back()->makes_room = true;
+    idle.pop_back();
+  }
+  return true;
+}
+
+// Keeps the idle workers that `min` and `spare` ask for. Returns how many more they need.
+int keep_reserve(Pass& pass, std::vector<Seat*>& idle, int starting) {
+  const auto staying = std::ranges::count_if(pass.seats, [](const Seat& seat) {
+    return is_capacity(seat) && seat.leaving.empty() && !seat.makes_room;
+  });
+  const int for_min = pass.policy.min - static_cast<int>(staying - std::ssize(idle)) - starting;
+  const int wanted = std::max(for_min, pass.policy.spare);
+  if (wanted > 0) sort_best_first(idle);
+  for (int i = 0; i < wanted && i < std::ssize(idle); ++i) {
+    idle[static_cast<std::size_t>(i)]->kept = i < for_min ? "kept for min" : "kept as a spare";
+  }
+  return wanted - static_cast<int>(idle.size());
+}
+
+// Whether a worker that must leave holds results that no other worker could take.
+bool results_need_heir(const Pass& pass) {
+  if (!pass.observation.why_results_stay.empty()) return false;
+  const auto holds = [](const Seat& seat) { return !seat.leaving.empty() && seat.worker->holds_results(); };
+  const auto stays = [](const Seat& seat) { return is_capacity(seat) && seat.leaving.empty(); };
+  return std::ranges::any_of(pass.seats, holds) && std::ranges::none_of(pass.seats, stays) &&
+         pass.fleet.others().empty();
+}
+
+// Lets starts through as fast as `per_minute` and the providers allow.
+class Turnstile {
+ public:
+  explicit Turnstile(Pass& pass) : pass_(pass), by_shape_(pass.policy.shapes.size()) {
+    for (const auto& start : pass.fleet.recent_starts()) {
+      if (start.at + 1min <= pass.now) continue;
+      next_free_ = std::min(next_free_, start.at + 1min);
+      ++total_;
+      const auto* shape = pass.policy.find_shape(start.shape);
+      if (shape != nullptr) ++by_shape_[static_cast<std::size_t>(shape - pass.policy.shapes.data())];
+    }
+  }
+
+  bool admits(std::size_t index) {
+    const policy::Shape& shape = pass_.policy.shapes[index];
+    if (!pass_.reached(pass_.fleet.health(shape.name).throttle.until)) return false;
+    if (total_ >= pass_.policy.defaults.scale_up.per_minute.value_or(unbounded) ||
+        by_shape_[index] >= shape.scale_up.per_minute.value_or(unbounded)) {
+      pass_.reached(std::min(next_free_, pass_.now + 1min));
+      if (!std::exchange(noticed_, true)) {
+        pass_.plan.notices.push_back({"per_minute", "further starts wait for scale_up.per_minute"});
+      }
+      return false;
+    }
+    ++total_;
+    ++by_shape_[index];
+    return true;
+  }
+
+ private:
+  Pass& pass_;
+  std::vector<int> by_shape_;
+  int total_ = 0;
+  Instant next_free_ = never;
+  bool noticed_ = false;
+};
+
+void start(Pass& pass, const Market& market, const Packing& packing, std::string_view reserve_reason) {
+  if (packing.bins.size() == market.problem.bins.size()) return;
+  std::int64_t served = 0;
+  for (const auto& placement : packing.placements) served += placement.on_new;
+  const std::string for_work = "for " + counted(served, "waiting " + pass.observation.work_noun);
+  Turnstile turnstile(pass);
+  for (const auto& bin : std::span(packing.bins).subspan(market.problem.bins.size())) {
+    const std::size_t shape = market.problem.offers[bin.offer].shape;
+    if (!turnstile.admits(shape)) continue;
+    pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name, bin.used ? for_work : reserve_reason);
+  }
+}
+
+}  // namespace
+
+void scale_up(Pass& pass) {
+  const Market market = survey(pass);
+  Packing packing = pack(market.problem);
+  mark_claims(market, packing);
+  tell_fates(pass, market, packing);
+
+  std::vector<Seat*> idle = unclaimed(pass);
+  const bool crowded = make_room(pass, market, packing, idle);
+  const auto for_work = static_cast<int>(packing.bins.size() - market.problem.bins.size());
+  int missing = keep_reserve(pass, idle, for_work);
+  std::string reason = pass.policy.min > std::ssize(pass.seats) + for_work || pass.policy.spare == 0
+                           ? fmt::format("to keep min {}", pass.policy.min)
+                           : fmt::format("to keep {} spare", pass.policy.spare);
+  if (missing <= 0 && for_work == 0 && results_need_heir(pass)) {
+    missing = 1;
+    reason = "to take over the results of a worker that must leave";
+  }
+  while (!crowded && missing > 0 && open_cheapest(market.problem, packing)) --missing;
+  start(pass, market, packing, reason);
+}
+
+}  // namespace ebb::plan

@@ -1,0 +1,39 @@
+#include "ebb/plan/shape_health.hpp"
+
+namespace ebb::plan {
+namespace {
+
+constexpr Duration longest_pause = 10min;
+constexpr int throttles_before_failure = 5;
+
+}  // namespace
+
+std::optional<Duration> ShapeHealth::start_failed(Instant requested_at, Instant now, Duration retry) {
+  if (requested_at < starts.failed_at) return std::nullopt;
+  return starts.fail(now, retry, longest_pause);
+}
+
+std::optional<Duration> ShapeHealth::throttled(Instant requested_at, Instant now, Duration retry) {
+  if (requested_at < throttle.failed_at) return std::nullopt;
+  if (throttle.failures >= throttles_before_failure) return start_failed(requested_at, now, retry);
+  return throttle.fail(now, std::min<Duration>(1s, retry), retry);
+}
+
+std::optional<Duration> ShapeHealth::died(Instant requested_at, Instant now, Duration retry) {
+  if (requested_at < deaths.failed_at) return std::nullopt;
+  // One death is bad luck and is made good at once. Its replacement dying too is a loop.
+  if (now > std::max(deaths.failed_at, deaths.until) + longest_pause) {
+    deaths = {.failed_at = now};
+    return std::nullopt;
+  }
+  return deaths.fail(now, retry, longest_pause);
+}
+
+bool ShapeHealth::joined(Instant requested_at) {
+  if (requested_at >= throttle.failed_at) throttle = {};
+  if (starts.failures == 0 || requested_at < starts.failed_at) return false;
+  starts = {};
+  return true;
+}
+
+}  // namespace ebb::plan

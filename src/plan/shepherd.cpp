@@ -1,0 +1,201 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "ebb/model/units.hpp"
+#include "ebb/plan/pass.hpp"
+
+namespace ebb::plan {
+namespace {
+
+// How old the read before a stop may be.
+constexpr Duration fresh = 250ms;
+
+class Shepherd {
+ public:
+  explicit Shepherd(Pass& pass) : pass_(pass) {}
+
+  void run() {
+    if (!pass_.fleet.blind()) choose_heir();
+    for (auto& seat : pass_.seats) {
+      seat.verdict.wanted = seat.claimed || !seat.kept.empty();
+      seat.verdict.why = tend(seat);
+    }
+    if (results_stay_) {
+      pass_.plan.notices.push_back({"results", "idle workers stay until their results are released: " +
+                                                   pass_.observation.why_results_stay});
+    }
+    if (stranger_) {
+      pass_.plan.notices.push_back({"stranger",
+                                    "not stopping a worker that never joined, because one of another name "
+                                    "has joined since and has work; a worker's name must be {name}"});
+    }
+  }
+
+ private:
+  // Results can move only to a worker that stays. If none would, the last one used stays for them.
+  void choose_heir() {
+    if (std::ranges::none_of(pass_.seats, [](const Seat& seat) { return seat.worker->holds_results(); }))
+      return;
+    has_heir_ = std::ranges::any_of(pass_.fleet.others(), &Member::joined);
+    Seat* heir = nullptr;
+    const auto rank = [](const Seat* seat) {
+      const Worker& worker = *seat->worker;
+      return std::tuple(worker.joined(), worker.busy() || seat->claimed || !seat->kept.empty(),
+                        worker.holds_results(), worker.idle_since);
+    };
+    for (auto& seat : pass_.seats) {
+      if (!is_capacity(seat) || !seat.leaving.empty() || seat.makes_room) continue;
+      if (heir == nullptr || rank(&seat) > rank(heir)) heir = &seat;
+    }
+    if (has_heir_ || heir == nullptr || !pass_.observation.why_results_stay.empty()) return;
+    has_heir_ = heir->worker->joined();
+    if (heir->kept.empty()) heir->kept = "kept to hold results";
+  }
+
+  std::string_view tend(Seat& seat) {
+    const Worker& worker = *seat.worker;
+    if (worker.state == WorkerState::gone) {
+      if (!worker.launching && may_call(worker)) pass_.act(Verb::forget, worker);
+      return "gone";
+    }
+    if (worker.ended) return stop_at_once(worker, worker.in_service() ? "it has ended" : worker.stop_reason);
+    if (pass_.fleet.blind()) return tend_blind(seat);
+    if (!pass_.can_see(worker)) return "held, because its scaler's list cannot be read";
+    if (worker.omitted_again_at != never) pass_.read_since(worker.omitted_again_at);
+    if (worker.source != pass_.policy.probe->identity && !worker.lost) {
+      return "held, because it was started for another scheduler; `ebb drain` with its name stops it";
+    }
+    if (worker.state < WorkerState::stopping && worker.launch < Launch::accepted && !worker.launching) {
+      pass_.act(Verb::resume_start, worker);
+    }
+    if (worker.in_service()) return seat.leaving.empty() ? tend_staying(seat) : tend_leaving(seat);
+    return tend_outgoing(seat);
+  }
+
+  std::string_view tend_blind(Seat& seat) {
+    const auto& give_up_after = pass_.policy.probe->give_up_after;
+    if (give_up_after && pass_.fleet.blind_since() != never) {
+      seat.verdict.until = pass_.fleet.blind_since() + *give_up_after;
+      if (pass_.reached(seat.verdict.until) && pass_.can_see(*seat.worker)) {
+        return stop_at_once(*seat.worker, "its scheduler has been silent for give_up_after");
+      }
+    }
+    return "held, because the scheduler cannot be read";
+  }
+
+  std::string_view tend_staying(Seat& seat) {
+    const Worker& worker = *seat.worker;
+    const bool starting = worker.state == WorkerState::starting;
+    if (starting) pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
+    if (worker.gate() == Gate::fenced && !starting) return tend_fenced(seat);
+    const bool closed = worker.gate() == Gate::parked || worker.gate() == Gate::drained;
+    if (closed && worker.launch == Launch::accepted && may_call(worker) &&
+        pass_.read_since(worker.settled_at)) {
+      pass_.act(Verb::admit, worker);
+      admitted_ = &worker;
+    }
+
+    if (worker.busy()) return "busy";
+    if (seat.claimed) return starting ? "starting for waiting work" : "idle, and waiting work fits it";
+    if (seat.makes_room) return drain(worker, "waiting work needs its place for another shape");
+    if (!seat.kept.empty()) return seat.kept;
+    if (worker.holds_results() && !can_move_results(worker)) return why_results_stay(worker);
+
+    const Duration grace = worker.rules->scale_down.grace;
+    seat.verdict.until = std::min(worker.idle_since, pass_.now) + grace;
+    if (!pass_.reached(seat.verdict.until)) return starting ? "starting, but no longer needed" : "idle";
+    return drain(worker, starting ? "no longer needed" : "idle for " + format_duration(grace));
+  }
+
+  std::string_view tend_fenced(Seat& seat) {
+    const Worker& worker = *seat.worker;
+    const auto& limit = worker.rules->scale_down.drained;
+    if (limit && worker.started_by_us && !worker.busy()) {
+      seat.verdict.until = std::min(worker.idle_since, pass_.now) + *limit;
+      if (pass_.reached(seat.verdict.until)) {
+        return drain(worker, "drained by someone else, and empty for " + format_duration(*limit));
+      }
+    }
+    return "drained by someone else";
+  }
+
+  std::string_view tend_leaving(const Seat& seat) {
+    const Worker& worker = *seat.worker;
+    if (worker.gate() == Gate::none) {
+      if (worker.busy()) return "busy, and leaves once it is idle";
+      if (worker.holds_results() && !can_move_results(worker)) return why_results_stay(worker);
+    }
+    return drain(worker, seat.leaving);
+  }
+
+  // Draining, or stopping after a stop that failed.
+  std::string_view tend_outgoing(const Seat& seat) {
+    const Worker& worker = *seat.worker;
+    const bool draining = worker.state == WorkerState::draining;
+    const std::string_view state = name_of(worker.state);
+    if (!may_call(worker) || !pass_.read_since(worker.settled_at)) return state;
+
+    const bool has_work = worker.busy() || (worker.holds_results() && (worker.drained || !draining));
+    if (has_work && draining && (seat.leaving.empty() || worker.gate() == Gate::none)) {
+      pass_.act(Verb::keep, worker, "work has landed");
+      return "busy";
+    }
+    if ((draining && !worker.drained) || worker.gate() == Gate::open) {
+      pass_.act(Verb::drain, worker);
+      return state;
+    }
+    if (has_work) return "leaves once its work has ended";
+    if (may_be_a_stranger(worker)) return "held, because it may have joined under another name";
+    if (pass_.now - pass_.observation.ended > fresh) {
+      pass_.read_since(pass_.now);
+    } else {
+      pass_.act(Verb::stop, worker, worker.stop_reason);
+    }
+    return state;
+  }
+
+  std::string_view drain(const Worker& worker, std::string_view reason) {
+    if (may_be_a_stranger(worker)) return "held, because it may have joined under another name";
+    if (admitted_ != &worker && may_call(worker)) pass_.act(Verb::drain, worker, reason);
+    return "draining";
+  }
+
+  std::string_view stop_at_once(const Worker& worker, std::string_view reason) {
+    if (may_call(worker)) pass_.act(Verb::stop, worker, reason);
+    return "stopping";
+  }
+
+  bool may_call(const Worker& worker) { return !worker.calling && pass_.reached(worker.retry.until); }
+
+  bool may_be_a_stranger(const Worker& worker) {
+    const bool may_be = worker.phase == Phase::boot && worker.member == nullptr && !worker.lost &&
+                        worker.launch != Launch::failed &&
+                        pass_.fleet.stranger_working_since() > worker.requested_at;
+    stranger_ = stranger_ || may_be;
+    return may_be;
+  }
+
+  bool can_move_results(const Worker& worker) {
+    return pass_.observation.why_results_stay.empty() && has_heir_ && pass_.reached(worker.refusals.until);
+  }
+
+  std::string_view why_results_stay(const Worker& worker) {
+    if (pass_.observation.why_results_stay.empty()) return "holds results that no other worker can take";
+    const Instant overdue = std::min(worker.idle_since, pass_.now) + worker.rules->scale_down.grace;
+    results_stay_ = pass_.reached(overdue) || results_stay_;
+    return "holds results that cannot be moved";
+  }
+
+  Pass& pass_;
+  const Worker* admitted_ = nullptr;
+  bool has_heir_ = false;
+  bool results_stay_ = false;
+  bool stranger_ = false;
+};
+
+}  // namespace
+
+void shepherd(Pass& pass) { Shepherd(pass).run(); }
+
+}  // namespace ebb::plan

@@ -1,0 +1,17 @@
+#include "ebb/policy/policy.hpp"
+
+#include <algorithm>
+
+namespace ebb::policy {
+
+const Shape* Pool::find_shape(std::string_view shape) const {
+  const auto found = std::ranges::find(shapes, shape, &Shape::name);
+  return found == shapes.end() ? nullptr : &*found;
+}
+
+const Shape& Pool::shape_or_defaults(std::string_view shape) const {
+  const Shape* found = find_shape(shape);
+  return found != nullptr ? *found : defaults;
+}
+
+}  // namespace ebb::policy

@@ -1,0 +1,154 @@
+#include "ebb/policy/pool_reader.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "ebb/model/hostlist.hpp"
+#include "ebb/model/naming.hpp"
+#include "ebb/model/units.hpp"
+
+namespace ebb::policy {
+namespace {
+
+constexpr std::size_t max_shapes = 256;
+
+void read_timing(Section& parent, Shape& shape) {
+  auto up = parent["scale_up"].section();
+  ScaleUp& rise = shape.scale_up;
+  rise.grace = up["grace"].duration().value_or(rise.grace);
+  rise.boot_timeout = up["boot_timeout"].duration(100ms).value_or(rise.boot_timeout);
+  rise.retry = up["retry"].duration(10ms).value_or(rise.retry);
+  rise.per_minute = up["per_minute"].integer(1);  // the pool's rate covers all shapes, so none inherits it
+
+  auto down = parent["scale_down"].section();
+  ScaleDown& fall = shape.scale_down;
+  fall.grace = down["grace"].duration().value_or(fall.grace);
+  fall.drained = down["drained"].duration_or_never(fall.drained);
+}
+
+Shape read_shape(Section& section, const Shape& defaults) {
+  Shape shape = defaults;
+  shape.name = section.field().label();
+  shape.line = section.field().line();
+  check_name(shape.name, section.field());
+
+  const Field nodes = section["nodes"];
+  try {
+    shape.nodes = expand_hostlist(join(nodes.texts(), ","));
+    if (nodes && shape.nodes.empty()) nodes.error("names no node");
+  } catch (const Failure& failure) {
+    nodes.error(failure.what());
+  }
+  const Field cores = nodes ? section["cores"] : section.require("cores");
+  shape.size.millicores = cores.parse(parse_cores).value_or(0);
+  const auto memory = section["memory"].memory();
+  if (memory && *memory < mebibyte) section["memory"].error("must be at least 1MiB");
+  shape.size.memory = memory.value_or(0);
+  shape.gpus = section["gpus"].integer(0, 1024).value_or(0);
+  shape.price = section["price"].number();
+  shape.max = section["max"].integer().value_or(unbounded);
+  read_timing(section, shape);
+  return shape;
+}
+
+// Finds the reader for a section's `type`.
+template <class Reader>
+const Reader* reader_for(Section& section, const std::map<std::string, Reader>& readers) {
+  Names types;
+  for (const auto& entry : readers) types.push_back(entry.first);
+  const auto type = section.require("type").one_of(types);
+  if (type) return &readers.at(*type);
+  section.ignore_other_keys();
+  return nullptr;
+}
+
+void read_probe(const Field& field, const Schema& schema, Pool& pool) {
+  auto section = field.section();
+  const auto* reader = reader_for(section, schema.probes);
+  if (reader == nullptr) return;
+  auto probe = (*reader)(section, pool);
+  probe->interval = section["interval"].duration(10ms).value_or(probe->interval);
+  probe->give_up_after = section["give_up_after"].duration_or_never(std::nullopt, 1s);
+  pool.probe = std::move(probe);
+}
+
+// Adds the scaler for the shapes that already point at its index.
+void read_scaler(const Field& field, const Schema& schema, Pool& pool) {
+  const std::size_t index = pool.scalers.size();
+  pool.scalers.emplace_back();
+  auto section = field.section();
+  const auto* reader = reader_for(section, schema.scalers);
+  if (reader == nullptr) return;
+  std::vector<Shape> served;
+  std::ranges::copy_if(pool.shapes, std::back_inserter(served),
+                       [&](const Shape& shape) { return shape.scaler == index; });
+  auto scaler = (*reader)(section, served);
+  scaler->definition = to_yaml(*field.node());
+  for (auto& shape : pool.shapes) {
+    if (shape.scaler == index) shape.version = scaler->version(shape);
+  }
+  pool.scalers.back() = std::move(scaler);
+}
+
+void read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool) {
+  const Field shapes = section.require("shapes");
+  auto entries = shapes.entries();
+  if (shapes && (entries.empty() || entries.size() > max_shapes)) {
+    shapes.error(fmt::format("a pool needs from 1 to {} shapes", max_shapes));
+    entries.clear();
+  }
+  std::vector<Field> scalers;
+  if (section["scaler"]) scalers.push_back(section["scaler"]);
+  std::set<std::string> slugs;
+  bool inherited = entries.empty();
+  for (const auto& entry : entries) {
+    auto shape_section = entry.section();
+    Shape& shape = pool.shapes.emplace_back(read_shape(shape_section, pool.defaults));
+    if (!slugs.insert(Naming::slug(shape.name)).second) {
+      entry.error("shapes must differ within their first 16 letters and digits, which name their workers");
+    }
+    if (const Field own = shape_section["scaler"]) {
+      shape.scaler = scalers.size();
+      scalers.push_back(own);
+    } else {
+      inherited = true;
+    }
+  }
+  if (inherited) section.require("scaler");
+  for (const auto& scaler : scalers) read_scaler(scaler, schema, pool);
+}
+
+}  // namespace
+
+void check_name(std::string_view name, const Field& field) {
+  const auto plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  const auto allowed = [&](char letter) { return plain(letter) || contains("-_.", {&letter, 1}); };
+  if (name.empty() || name.size() > 63 || !plain(name.front()) || !plain(name.back()) ||
+      !std::ranges::all_of(name, allowed)) {
+    field.error("a name is up to 63 letters and digits, with '-', '_' or '.' between them");
+  }
+}
+
+Pool read_pool(const Field& field, const Schema& schema) {
+  Pool pool;
+  pool.name = field.label();
+  pool.line = field.line();
+  pool.definition = to_yaml(*field.node());
+  pool.file = std::filesystem::absolute(field.source().file);
+  check_name(pool.name, field);
+
+  auto section = field.section();
+  const auto max = section.require("max").integer();
+  pool.max = max.value_or(0);
+  pool.min = section["min"].integer().value_or(0);
+  pool.spare = section["spare"].integer().value_or(0);
+  if (max && pool.min > *max) section["min"].error(fmt::format("{} is above max, {}", pool.min, *max));
+  if (max && pool.spare > *max) section["spare"].error(fmt::format("{} is above max, {}", pool.spare, *max));
+  pool.max_age = section["max_age"].duration_or_never(std::nullopt, 1s);
+  read_timing(section, pool.defaults);
+  read_shapes_and_scalers(section, schema, pool);
+  read_probe(section.require("probe"), schema, pool);
+  return pool;
+}
+
+}  // namespace ebb::policy

@@ -1,0 +1,189 @@
+// A pool's life, and its passes.
+#include "ebb/pool/pool.hpp"
+
+#include <random>
+
+#include "ebb/plan/planner.hpp"
+#include "ebb/plan/wording.hpp"
+
+namespace ebb::pool {
+namespace {
+
+// A notice that comes back within this time is not news.
+constexpr Duration notice_memory = 5min;
+
+std::uint64_t random_seed() {
+  std::random_device random;
+  return (std::uint64_t{random()} << 32) | random();
+}
+
+}  // namespace
+
+Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold)
+    : site_(std::move(site)),
+      policy_(policy),
+      fleet_(site_.owner, policy, random_seed()),
+      hold_(hold),
+      probe_fault_(policy->name, "probe_failed") {
+  for (const auto& stored : site_.store->live_workers(policy->name, io::moment())) {
+    fleet_.restore(stored.record, stored.phase, io::now());
+  }
+}
+
+void Pool::open() {
+  equip(policy_);
+  io::spawn(plan_loop(shared_from_this()));
+  io::spawn(read_loop(shared_from_this()));
+}
+
+void Pool::close() {
+  closed_ = true;
+  wake();
+  read_signal_.notify();
+  for (const auto& supply : supplies_) supply->signal.notify();
+}
+
+Context Pool::context(std::function<void()> changed) const {
+  return {site_.owner, policy_->name, site_.state_dir, policy_->file.parent_path(), std::move(changed)};
+}
+
+void Pool::equip(const std::shared_ptr<const policy::Pool>& policy) {
+  policy_ = policy;
+  const auto read_again = [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->want_read();
+  };
+  probe_ = make_probe(context(read_again), policy);
+  const auto old = std::exchange(supplies_, {});
+  for (const auto& supply : old) {
+    supply->retired = true;
+    supply->signal.notify();
+  }
+  for (const auto& settings : policy->scalers) {
+    const auto supply = supplies_.emplace_back(std::make_shared<Supply>(policy->name, supplies_.size()));
+    if (supply->index < old.size() && settings->list_every) supply->fault = old[supply->index]->fault;
+    const auto list_again = [weak = std::weak_ptr(supply)] {
+      if (const auto alive = weak.lock()) {
+        alive->changed = true;
+        alive->signal.notify();
+      }
+    };
+    supply->scaler = make_scaler(context(list_again), *settings);
+    if (settings->list_every) io::spawn(list_loop(shared_from_this(), supply));
+  }
+}
+
+void Pool::set_policy(const std::shared_ptr<const policy::Pool>& policy) {
+  const auto versions = [](const policy::Pool& pool) {
+    Names all;
+    for (const auto& shape : pool.shapes) all.push_back(shape.version);
+    return all;
+  };
+  // A template lies outside the policy's text, and shows only in the versions.
+  if (policy->definition == policy_->definition && versions(*policy) == versions(*policy_)) return;
+  fleet_.set_policy(policy);
+  equip(policy);
+  read_at_ = io::now();
+  read_signal_.notify();
+}
+
+void Pool::set_hold(plan::Hold hold) {
+  hold_ = hold;
+  wake();
+}
+
+void Pool::set_retiring(bool retiring) {
+  retiring_ = retiring;
+  wake();
+}
+
+bool Pool::dismiss(const std::string& worker, const std::string& reason) {
+  const bool found = fleet_.dismiss(worker, reason, io::now());
+  publish();
+  wake();
+  return found;
+}
+
+plan::Conditions Pool::conditions() const {
+  return {.hold = retiring_ && hold_ == plan::Hold::none ? plan::Hold::draining : hold_,
+          .can_record = site_.store->problem().empty()};
+}
+
+bool Pool::healthy() const {
+  return !fleet_.blind() &&
+         std::ranges::none_of(supplies_, [](const auto& supply) { return bool(supply->fault); });
+}
+
+Report Pool::report(bool with_waiting) const {
+  Report report = make_report(fleet_, conditions(), io::now(), with_waiting);
+  report.healthy = healthy();
+  if (probe_fault_) report.problems.push_back(probe_fault_.message());
+  for (const auto& supply : supplies_) {
+    if (supply->fault) report.problems.push_back(supply->fault.message());
+  }
+  return report;
+}
+
+Task<> Pool::plan_loop(Self /*self*/) {
+  while (!closed_) co_await plan_signal_.wait_until(pass());
+}
+
+Instant Pool::pass() {
+  const Instant now = io::now();
+  plan::Plan plan = plan::make_plan(fleet_, conditions(), now);
+  log_notices(plan, now);
+  if (site_.dry_run) {
+    log_dry_run(plan);
+    plan.actions.clear();
+  }
+  fleet_.apply(plan, now);
+  const bool recorded = publish();
+  for (const auto& action : plan.actions) {
+    if (action.verb == Verb::start && !recorded) {
+      for (const auto& name : action.workers) fleet_.retract(name, now);
+      continue;
+    }
+    io::log(policy_->name, plan::describe(action, fleet_));
+    carry_out(action);
+  }
+
+  if (plan.read_at < read_at_) {
+    read_at_ = plan.read_at;
+    read_signal_.notify();
+  }
+  for (const auto& supply : supplies_) {
+    if (fleet_.sight(supply->index).wanted_at != never) supply->signal.notify();
+  }
+  return plan.actions.empty() ? plan.wake_at : now;
+}
+
+// Hands on what the fleet has to say. Returns whether all of it is stored.
+bool Pool::publish() {
+  for (const auto& event : fleet_.take_events()) io::log(policy_->name, event);
+  site_.store->record(policy_->name, fleet_.take_changes(), io::moment());
+  // While the store fails, the daemon retries it at a slower pace.
+  return site_.store->problem().empty() && site_.store->flush();
+}
+
+void Pool::log_notices(const plan::Plan& plan, Instant now) {
+  for (auto& notice : plan::notices(fleet_, plan, now)) {
+    if (noticed_at_.insert_or_assign(notice.key, now).second) {
+      io::log(policy_->name, {Level::warning, "notice", std::move(notice.text)});
+    }
+  }
+  std::erase_if(noticed_at_, [&](const auto& entry) { return entry.second + notice_memory < now; });
+}
+
+// Nothing is done, so each pass decides the same again. Only what is new is logged.
+void Pool::log_dry_run(const plan::Plan& plan) {
+  std::set<std::string> lines;
+  for (const auto& action : plan.actions) {
+    Event event = plan::describe(action, fleet_);
+    if (action.verb == Verb::drain) event.level = Level::info;  // no stop will follow to tell the story
+    event.message += " (dry run)";
+    if (!dry_lines_.contains(event.message)) io::log(policy_->name, event);
+    lines.insert(std::move(event.message));
+  }
+  dry_lines_ = std::move(lines);
+}
+
+}  // namespace ebb::pool

@@ -1,0 +1,100 @@
+// How a pool watches its scheduler and its scalers.
+#include "ebb/model/failure.hpp"
+#include "ebb/pool/pool.hpp"
+
+namespace ebb::pool {
+namespace {
+
+constexpr Duration first_retry = 100ms;
+constexpr Duration longest_read_retry = 2s;
+
+}  // namespace
+
+void Pool::want_read() {
+  stale_ = true;
+  read_signal_.notify();
+}
+
+Task<> Pool::read_loop(Self /*self*/) {
+  plan::Backoff retry;
+  Instant polled_at = long_ago;
+  Instant routine_read_at = long_ago;
+  while (!closed_) {
+    const auto probe = probe_;
+    const Instant read_due = stale_ ? long_ago : std::min(routine_read_at, fleet_.observation().stale_at);
+    const Instant paced =
+        std::max(std::min(read_due, polled_at + policy_->probe->interval), probe->pacer().free_at());
+    const Instant due = std::max(std::min(read_at_, paced), retry.until);
+    if (co_await read_signal_.wait_until(due)) continue;
+
+    polled_at = io::now();
+    try {
+      bool needed = std::min(read_at_, read_due) <= polled_at;
+      if (!needed) needed = co_await probe->changed();
+      if (!needed) continue;
+      const Duration spent = probe->pacer().spent();
+      co_await read(probe);
+      // Routine reads take at most a third of the allowance, so that news is not kept waiting.
+      routine_read_at = io::now() + std::max(probe->read_every(),
+                                             (probe->pacer().spent() - spent) * 3 * Pacer::time_per_load);
+      retry = {};
+    } catch (const std::exception& error) {
+      fleet_.observe_failed(io::now());
+      probe_fault_.raise(
+          fmt::format("cannot read the scheduler, so nothing is started or stopped: {}", error.what()));
+      retry.fail(io::now(), first_retry, longest_read_retry);
+      stale_ = true;
+    }
+    wake();
+  }
+}
+
+Task<> Pool::read(std::shared_ptr<Probe> probe) {
+  Question question;
+  for (const auto& [name, worker] : fleet_.workers()) {
+    question.workers.push_back(name);
+    if (worker.omitted_at != never && !worker.ended) question.suspects.push_back(name);
+  }
+  const Instant began = io::now();
+  stale_ = false;
+  Observation observation = co_await probe->observe(std::move(question));
+  if (probe != probe_) co_return;  // the answer to an older policy's question
+  read_at_ = never;                // the next plan asks again if it must
+  observation.began = began;
+  observation.ended = io::now();
+  probe_fault_.clear("the scheduler answers again");
+  fleet_.observe(std::move(observation));
+}
+
+Task<> Pool::list_loop(Self /*self*/, std::shared_ptr<Supply> supply) {
+  const Duration every = policy_->scalers[supply->index]->list_every.value_or(Duration::zero());
+  plan::Backoff retry;
+  Instant listed_at = long_ago;
+  while (!closed_ && !supply->retired) {
+    const Instant due =
+        supply->changed ? long_ago : std::min(listed_at + every, fleet_.sight(supply->index).wanted_at);
+    if (co_await supply->signal.wait_until(std::max(due, retry.until))) continue;
+
+    const Instant began = io::now();
+    supply->changed = false;
+    try {
+      const std::vector<Listed> listing = co_await supply->scaler->list();
+      if (supply->retired) break;
+      supply->fault.clear("the workers can be listed again");
+      fleet_.listed(supply->index, listing, began, io::now());
+      // However often it is asked for, listing takes at most half of the time.
+      retry = plan::Backoff{.until = io::now() + std::min<Duration>(io::now() - began, 1s)};
+    } catch (const std::exception& error) {
+      if (supply->retired) break;
+      fleet_.list_failed(supply->index);
+      supply->fault.raise(
+          fmt::format("cannot list the workers, so none is started or stopped: {}", error.what()));
+      retry.fail(io::now(), std::min<Duration>(1s, every), every);
+      supply->changed = true;
+    }
+    listed_at = io::now();
+    wake();
+  }
+}
+
+}  // namespace ebb::pool

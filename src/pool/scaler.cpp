@@ -1,0 +1,42 @@
+#include "ebb/pool/scaler.hpp"
+
+#include <algorithm>
+
+#include "ebb/model/hostlist.hpp"
+#include "ebb/model/units.hpp"
+
+namespace ebb::pool {
+
+policy::Variables placeholders(const Context& context, const Batch& batch) {
+  const auto gpus = std::max(batch.shape->gpus, static_cast<int>(batch.size.amount("gpu")));
+  return {{"name", batch.names.at(0)},
+          {"hostlist", compress_hostlist(batch.names)},
+          {"owner", context.owner},
+          {"pool", context.pool},
+          {"shape", batch.shape->name},
+          {"cores", format_cores(batch.size.millicores)},
+          {"memory", std::to_string(batch.size.memory)},
+          {"memory_mib", std::to_string(batch.size.memory / mebibyte)},
+          {"gpus", std::to_string(gpus)},
+          {"scheduler", batch.scheduler}};
+}
+
+policy::Variables environment(const policy::Variables& placeholders, const policy::Variables& env) {
+  policy::Variables variables;
+  for (const auto& [name, value] : env) variables[name] = policy::expand(value, placeholders);
+  for (const auto& [name, value] : placeholders) {
+    std::string upper = name;
+    std::ranges::transform(upper, upper.begin(), [](unsigned char letter) { return std::toupper(letter); });
+    variables["EBB_" + upper] = value;
+  }
+  return variables;
+}
+
+std::vector<StartResult> same_result(const Names& names, StartResult::Outcome outcome,
+                                     const std::string& problem) {
+  std::vector<StartResult> results;
+  for (const auto& name : names) results.push_back({name, outcome, problem});
+  return results;
+}
+
+}  // namespace ebb::pool

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <array>
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "ebb/io/json.hpp"
+#include "ebb/model/failure.hpp"
+#include "ebb/model/text.hpp"
+#include "ebb/model/units.hpp"
+#include "ebb/probes/dask_replies.hpp"
+
+namespace ebb::probes::dask {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+constexpr double largest_count = 1e17;
+
+std::int64_t count_in(std::string_view text, std::string_view where) {
+  const auto number = to_number(trim(text));
+  if (!number || *number < 0 || *number > largest_count)
+    throw Failure("{} holds '{}' for a count", where, excerpt(text, 40));
+  return static_cast<std::int64_t>(*number);
+}
+
+void accumulate(std::int64_t& sum, std::int64_t more) {
+  sum = std::min(sum + more, static_cast<std::int64_t>(largest_count));
+}
+
+std::int64_t count_at(const io::Json& counts, const char* key) {
+  if (!counts.is_object() || !counts.contains(key)) throw Failure("counts.json lacks '{}'", key);
+  return count_in(counts[key].dump(), "counts.json");
+}
+
+std::string_view between(std::string_view text, std::string_view open, std::string_view close) {
+  const auto first = text.find(open);
+  if (first == npos) return {};
+  text.remove_prefix(first + open.size());
+  return text.substr(0, text.find(close));
+}
+
+// The elements with this tag, each from after its name to its closing tag.
+std::vector<std::string_view> elements(std::string_view html, const std::string& tag) {
+  std::vector<std::string_view> found;
+  const std::string open = "<" + tag;
+  const std::string close = "</" + tag + ">";
+  for (auto at = html.find(open); at != npos; at = html.find(open)) {
+    html.remove_prefix(at + open.size());
+    if (!html.starts_with('>') && !html.starts_with(' ')) continue;
+    found.push_back(html.substr(0, html.find(close)));
+    html.remove_prefix(found.back().size());
+  }
+  return found;
+}
+
+std::string text_of(std::string_view element) {
+  std::string text;
+  bool in_tag = true;
+  for (const char letter : element) {
+    if (letter == '<' || letter == '>')
+      in_tag = letter == '<';
+    else if (!in_tag)
+      text += letter;
+  }
+  using Entity = std::pair<const char*, const char*>;
+  constexpr std::array<Entity, 6> entities{
+      {{"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&#x27;", "'"}, {"&#39;", "'"}, {"&amp;", "&"}}};
+  if (contains(text, "&")) {
+    for (const auto& [entity, letter] : entities) boost::replace_all(text, entity, letter);
+  }
+  return std::string(trim(text));
+}
+
+// An unreadable time counts as "just now", which can only keep a worker alive.
+Duration silence_in(const std::string& text) {
+  try {
+    return parse_duration(text);
+  } catch (const Failure&) {
+    return 0s;
+  }
+}
+
+}  // namespace
+
+std::optional<Counts> read_metrics(std::string_view text) {
+  Counts counts;
+  counts.started = 0;
+  bool has_tasks = false;
+  for (const auto line : lines(text)) {
+    const auto value = [&] { return count_in(line.substr(line.rfind(' ') + 1), "/metrics"); };
+    if (line.starts_with("dask_scheduler_tasks{")) {
+      const auto state = between(line, "state=\"", "\"");
+      has_tasks = has_tasks || state == "processing";
+      if (state == "queued" || state == "no-worker" || state == "processing")
+        accumulate(counts.runnable, value());
+      if (state == "memory") counts.held = value();
+    } else if (line.starts_with("dask_scheduler_prefix_state_totals")) {
+      // A quote in a task's name is escaped, so this cannot match inside one.
+      if (contains(line, "state=\"processing\"")) accumulate(*counts.started, value());
+    } else if (line.starts_with("dask_scheduler_workers{")) {
+      const auto state = between(line, "state=\"", "\"");
+      if (state == "connected")
+        counts.workers = value();
+      else if (!contains(text, "dask_scheduler_workers{state=\"connected\"}"))
+        accumulate(counts.workers, value());
+    } else if (line.starts_with("dask_scheduler_clients ")) {
+      counts.clients = value();
+    }
+  }
+  return has_tasks ? std::optional(counts) : std::nullopt;
+}
+
+Counts read_counts(std::string_view json) {
+  const io::Json reply = io::parse_json(json, "counts.json");
+  const auto at = [&](const char* key) { return count_at(reply, key); };
+  // Queued tasks have no figure of their own. Copies of results count as `memory`, so the difference can be
+  // low.
+  const auto unaccounted = at("tasks") - at("waiting") - at("memory") - at("released") - at("erred");
+  return {.runnable = std::max(unaccounted, at("processing") + at("unrunnable")),
+          .held = at("memory"),
+          .workers = at("workers"),
+          .clients = std::max<std::int64_t>(0, at("clients") - 1),  // one is "fire-and-forget"
+          .started = std::nullopt};
+}
+
+std::int64_t read_held_bytes(std::string_view json) {
+  return count_at(io::parse_json(json, "counts.json"), "bytes");
+}
+
+WorkersPage read_workers_page(std::string_view html) {
+  const auto rows = elements(html, "tr");
+  if (rows.empty() || !contains(html, "</table>")) throw Failure("the workers page holds no whole table");
+  Names headings;
+  for (const auto heading : elements(rows.front(), "th")) headings.push_back(text_of(heading));
+  const auto column = [&](std::string_view heading) {
+    if (!contains(headings, heading)) throw Failure("the workers page has no column '{}'", heading);
+    return static_cast<std::size_t>(std::ranges::find(headings, heading) - headings.begin());
+  };
+  const std::array columns{column("Worker"),     column("Name"),      column("Cores"),
+                           column("Processing"), column("In-memory"), column("Memory use"),
+                           column("Last seen")};
+
+  WorkersPage page{std::string(trim(between(html, "> Scheduler ", "<"))), {}};
+  for (const auto row : std::span(rows).subspan(1)) {
+    const auto cells = elements(row, "td");
+    if (cells.size() <= std::ranges::max(columns)) throw Failure("a row of the workers page is incomplete");
+    const auto text = [&](std::size_t i) { return text_of(cells[columns.at(i)]); };
+    const auto count = [&](std::size_t i) {
+      return std::min<std::int64_t>(count_in(text(i), "the workers page"), 1'000'000'000);
+    };
+    const auto limit = to_integer(between(cells[columns[5]], "max=\"", "\"")).value_or(0);
+    page.rows.push_back({text(0), text(1), count(2), count(3), count(4), limit, silence_in(text(6))});
+  }
+  return page;
+}
+
+}  // namespace ebb::probes::dask

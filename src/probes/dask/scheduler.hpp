@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+
+#include "ebb/io/http.hpp"
+#include "ebb/model/text.hpp"
+#include "ebb/pool/pacer.hpp"
+#include "ebb/probes/dask_replies.hpp"
+
+namespace ebb::probes::dask {
+
+using io::Task;
+
+// Sends a request for a route of one scheduler, by whatever way leads there.
+using Transport = std::function<Task<io::Response>(io::Request)>;
+
+struct Endpoint {
+  io::Url url;
+  std::optional<std::filesystem::path> token_file;
+  std::optional<std::filesystem::path> ca_file;
+};
+
+Transport direct_transport(const Endpoint& endpoint);
+
+// The routes of one scheduler.
+class Scheduler {
+ public:
+  Scheduler(Transport transport, std::string label, Duration timeout, pool::Pacer& pacer)
+      : transport_(std::move(transport)), label_(std::move(label)), timeout_(timeout), pacer_(pacer) {}
+
+  Task<Counts> counts();
+  Task<WorkersPage> workers();
+  Task<std::int64_t> held_bytes();
+  Task<bool> has_api();
+  // Moves the workers' results away and closes them, running tasks or not. Returns the addresses that went.
+  Task<Names> retire(Names addresses);
+
+ private:
+  Task<io::Response> send(io::Request request);
+  Task<io::Response> ask(std::string route);
+  Task<std::string> get(std::string route);
+
+  Transport transport_;
+  std::string label_;
+  Duration timeout_;
+  pool::Pacer& pacer_;
+
+  // What the scheduler offers is found out again now and then, and after a failure, as it may have been
+  // replaced.
+  Instant metrics_missing_until_ = long_ago;
+  Instant api_known_until_ = long_ago;
+  bool has_api_ = false;
+};
+
+}  // namespace ebb::probes::dask

@@ -1,0 +1,98 @@
+#include "marks.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace ebb::probes::slurm {
+namespace {
+
+constexpr std::string_view mark_prefix = "ebb:started ";
+constexpr std::string_view address_key = " address=";
+
+const Names working_states{"ALLOCATED", "MIXED", "COMPLETING"};
+const Names other_states{"IDLE", "DOWN", "UNKNOWN", "FUTURE"};
+const Names harmless_flags{"DRAIN",          "NOT_RESPONDING", "COMPLETING",   "RESERVED",    "MAINTENANCE",
+                           "MAINT",          "PLANNED",        "CLOUD",        "DYNAMIC",     "DYNAMIC_NORM",
+                           "DYNAMIC_FUTURE", "PERFCTRS",       "POWERED_DOWN", "POWERING_UP", "POWERING_DOWN",
+                           "POWER_DOWN",     "POWER_UP",       "POWER_DRAIN",  "BLOCKED"};
+const Names fencing_flags{"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED"};
+// What Slurm itself writes on a node that is simply not there.
+const Names absence_reasons{"", "Not responding", "Node unexpectedly rebooted", "ResumeTimeout reached",
+                            "slurmd shutdown"};
+
+}  // namespace
+
+Marks::Marks(const std::string& owner, const std::string& pool)
+    : started_(fmt::format("{}owner={} pool={}", mark_prefix, owner, pool)),
+      draining_("ebb: draining for " + pool) {}
+
+std::string Marks::started(const std::string& address) const {
+  return address.empty() ? started_ : fmt::format("{}{}{}", started_, address_key, address);
+}
+
+bool Marks::is_marked(const Node& node) const {
+  return node.extra.substr(0, node.extra.find(address_key)) == started_;
+}
+
+bool Marks::is_rival(const Node& node) const {
+  return node.extra.starts_with(mark_prefix) && !is_marked(node);
+}
+
+std::optional<std::string> Marks::address_on(const Node& node) const {
+  if (!is_marked(node) || node.extra.size() == started_.size()) return std::nullopt;
+  return node.extra.substr(started_.size() + address_key.size());
+}
+
+std::optional<std::string> Marks::unknown_state(const Node& node) {
+  if (!contains(working_states, node.state) && !contains(other_states, node.state)) return node.state;
+  for (const auto& flag : node.flags) {
+    if (!contains(harmless_flags, flag) && !contains(fencing_flags, flag)) return flag;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Marks::fence_on(const Node& node) const {
+  if (const auto state = unknown_state(node)) return "its state is " + *state;
+  if (is_rival(node)) return "it is marked '" + node.extra + "'";
+  for (const auto& flag : fencing_flags) {
+    if (node.has(flag)) return node.reason.empty() ? flag : node.reason;
+  }
+  if (node.reason == off || node.reason == draining_) return std::nullopt;
+  if (node.has("DRAIN") || (node.state == "DOWN" && !contains(absence_reasons, node.reason)))
+    return node.reason;
+  return std::nullopt;
+}
+
+Member Marks::read(const Node& node, bool has_job) const {
+  Member member{node.name};
+  member.free = node.size;
+  member.free.add(node.used, -1);
+  member.marked = is_marked(node);
+  member.busy =
+      has_job || node.used.millicores > 0 || contains(working_states, node.state) || node.has("COMPLETING");
+  // Slurm ends the jobs of a node that it sets down, but they stay "completing" until the node answers again.
+  if (node.state == "DOWN") member.busy = false;
+  if (unknown_state(node)) member.busy = true;
+  member.joined =
+      member.busy || (node.state == "IDLE" && !node.has("NOT_RESPONDING") && !node.has("POWERED_DOWN"));
+
+  const bool switched_off = !member.joined && !member.marked;
+  if (const auto fence = fence_on(node)) {
+    member.gate = Gate::fenced;
+    member.note = excerpt(*fence);
+  } else if (!node.has("DRAIN")) {
+    member.gate = Gate::open;
+  } else {
+    member.gate =
+        node.reason == draining_ && !(switched_off && node.state == "DOWN") ? Gate::drained : Gate::parked;
+  }
+  const bool parked = member.gate == Gate::parked && node.state == "DOWN";
+  // Slurm takes a node's address from slurm.conf again whenever it rereads that.
+  const bool misaddressed = address_on(node).value_or(node.address) != node.address;
+  member.needs_repair = misaddressed;
+  member.needs_parking = switched_off && !parked && member.gate != Gate::fenced;
+  return member;
+}
+
+}  // namespace ebb::probes::slurm

@@ -1,0 +1,240 @@
+#include <algorithm>
+
+#include "check.hpp"
+#include "ebb/io/http.hpp"
+#include "ebb/policy/reader.hpp"
+#include "ebb/probes/slurm.hpp"
+#include "ebb/slurm/controller.hpp"
+#include "queue.hpp"
+
+namespace ebb::probes {
+namespace slurm {
+namespace {
+
+constexpr Duration configuration_life = 1min;
+
+struct SlurmRecipe : pool::ProbeRecipe {
+  Names partitions;
+  CommandOptions commands;
+
+  [[nodiscard]] std::shared_ptr<pool::Probe> make(const pool::Context& context,
+                                                  std::shared_ptr<const policy::Pool> pool) const override;
+};
+
+class SlurmProbe : public pool::Probe {
+ public:
+  SlurmProbe(const SlurmRecipe& recipe, const pool::Context& context, const policy::Pool& pool)
+      : controller_(make_command_controller(
+            recipe.commands,
+            [this](const std::string& kind, Duration took) { pacer().charge(kind, took, io::now()); })),
+        partitions_(recipe.partitions),
+        marks_(context.owner, context.pool) {
+    for (const auto& shape : pool.shapes) {
+      for (const auto& node : shape.nodes) shapes_[node] = shape.name;
+    }
+  }
+
+  Task<bool> changed() override {
+    const std::string before = activity_.signature;
+    activity_ = co_await controller_->activity();
+    co_return activity_.signature != before;
+  }
+
+  Task<Observation> observe(pool::Question question) override {
+    if (io::now() > configured_at_ + configuration_life) {
+      configuration_ = co_await controller_->configuration();
+      configured_at_ = io::now();
+    }
+    // Nodes first: a job that starts in between is then missed for a moment, and never counted twice.
+    const std::vector<Node> nodes = co_await controller_->nodes(Names());
+    Queue queue;
+    queue.jobs = co_await controller_->jobs();
+    const bool licensed = std::ranges::any_of(
+        queue.jobs, [](const Job& job) { return job.pending() && !job.licenses.empty(); });
+    if (licensed) queue.free_licenses = co_await controller_->licenses();
+    queue.jobs_ended = activity_.jobs_ended;
+    queue.now = io::moment();
+
+    Observation observation;
+    observation.placement_time = placement_time(configuration_);
+    Cluster cluster = survey(nodes, queue.jobs, shapes_, marks_, partitions_, observation);
+    cluster.configuration = &configuration_;
+    queue_reader_.read(std::move(queue), cluster, observation);
+
+    std::vector<Task<>> calls;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      Member& member = observation.members[i];
+      if (member.busy && contains(question.suspects, member.name))
+        calls.push_back(listen_for(nodes[i], &member));
+      // The ping that a node has to answer after an undrain moves no counter.
+      const bool awaits_ping = member.gate == Gate::open && nodes[i].state == "IDLE" && !member.joined;
+      if (awaits_ping && member.marked)
+        observation.stale_at = std::min(observation.stale_at, io::now() + 500ms);
+    }
+    co_await io::all(std::move(calls));
+    co_return observation;
+  }
+
+  Task<> reserve(Names nodes) override {
+    const NodeUpdate mark{.extra = marks_.started()};
+    co_await controller_->update(std::move(nodes), mark);
+  }
+
+  Task<> admit(std::vector<pool::Admission> workers) override {
+    Names names;
+    for (const auto& worker : workers) {
+      names.push_back(worker.name);
+      if (worker.address.empty()) continue;
+      const NodeUpdate address{.extra = marks_.started(worker.address), .address = worker.address};
+      co_await controller_->update(Names(1, worker.name), address);
+    }
+    const auto closed_by_us = [](const Member& member) {
+      return member.gate == Gate::parked || member.gate == Gate::drained;
+    };
+    // Not "resume", after which a node that is still booting would be given jobs.
+    const NodeUpdate undrain{.state = "undrain"};
+    co_await update_those(std::move(names), closed_by_us, undrain);
+  }
+
+  Task<Names> drain(Names workers) override {
+    const NodeUpdate drain{.state = "drain", .reason = marks_.draining()};
+    co_await update_those(std::move(workers), is_ours_to_change, drain);
+    co_return Names{};
+  }
+
+  Task<> forget(Names gone) override {
+    const std::vector<Node> nodes = co_await read(gone);
+    Names ours;
+    for (const auto& node : nodes) {
+      if (marks_.gate_of(node) != Gate::fenced) {
+        ours.push_back(node.name);
+      } else if (!marks_.is_rival(node)) {
+        // Down, so that it takes no job the moment that someone undrains it.
+        const NodeUpdate keep_reason{
+            .state = "down", .reason = node.reason.empty() ? Marks::off : node.reason, .extra = ""};
+        co_await controller_->update(Names(1, node.name), keep_reason);
+      }
+    }
+    const NodeUpdate drain{.state = "drain", .reason = marks_.draining()};
+    const NodeUpdate down{.state = "down", .reason = Marks::off, .extra = ""};
+    co_await controller_->update(ours, drain);
+    co_await controller_->update(ours, down);
+  }
+
+  // Setting a node down kills its jobs, so it is drained and read again first.
+  Task<> park(Names switched_off) override {
+    const auto needs_parking = [](const Member& member) { return member.needs_parking; };
+    const NodeUpdate drain{.state = "drain", .reason = Marks::off};
+    const NodeUpdate down{.state = "down", .reason = Marks::off};
+    co_await update_those(switched_off, needs_parking, drain);
+    co_await update_those(switched_off, needs_parking, down);
+  }
+
+  Task<> repair(Names workers) override {
+    const std::vector<Node> nodes = co_await read(std::move(workers));
+    for (const auto& node : nodes) {
+      const NodeUpdate address{.address = marks_.address_on(node)};
+      if (address.address) co_await controller_->update(Names(1, node.name), address);
+    }
+  }
+
+  Task<pool::Findings> check() override {
+    const Observation observation = co_await observe(pool::Question());
+    activity_ = co_await controller_->activity();
+    pool::Findings findings = check_configuration(configuration_);
+    findings.push_back(check_clock(activity_, io::moment().wall));
+    for (const auto& notice : observation.notices)
+      findings.push_back({notice.key == "missing" ? Level::error : Level::warning, notice.text});
+    for (const auto& partition : partitions_) {
+      if (contains(configuration_.partitions, partition)) continue;
+      findings.push_back(
+          {Level::error, fmt::format("Slurm has no partition '{}'{}", excerpt(partition),
+                                     policy::suggestion(partition, configuration_.partitions))});
+    }
+    const auto ours = std::ranges::find_if(
+        observation.members, [&](const Member& member) { return shapes_.contains(member.name); });
+    if (ours != observation.members.end()) findings.push_back(co_await check_right_to_update(ours->name));
+    co_return findings;
+  }
+
+  [[nodiscard]] Duration read_every() const override { return 5s; }
+
+ private:
+  // A drain would overwrite the reason that someone else gave.
+  static bool is_ours_to_change(const Member& member) { return member.gate != Gate::fenced; }
+
+  // A node that was deleted from Slurm is left out.
+  Task<std::vector<Node>> read(Names names) {
+    try {
+      co_return co_await controller_->nodes(names);
+    } catch (const Failure& failure) {
+      if (!contains(failure.what(), "not found")) throw;
+    }
+    std::vector<Node> nodes = co_await controller_->nodes(Names());
+    std::erase_if(nodes, [&](const Node& node) { return !contains(names, node.name); });
+    co_return nodes;
+  }
+
+  // Updates those of the nodes that pass the test on a fresh read.
+  Task<> update_those(Names names, bool (*test)(const Member&), NodeUpdate update) {
+    const std::vector<Node> nodes = co_await read(std::move(names));
+    Names chosen;
+    for (const auto& node : nodes) {
+      if (test(marks_.read(node))) chosen.push_back(node.name);
+    }
+    co_await controller_->update(std::move(chosen), std::move(update));
+  }
+
+  // Slurm takes minutes to miss a node, so whether one with a job still lives is asked of its slurmd.
+  Task<> listen_for(Node node, Member* member) const {
+    const std::string port = node.port.empty() ? configuration_.get("SlurmdPort") : node.port;
+    if (co_await io::accepts_connections(node.address, port, 2s)) member->heard_at = io::now();
+  }
+
+  Task<pool::Finding> check_right_to_update(std::string name) {
+    const std::vector<Node> nodes = co_await read(Names(1, name));
+    const NodeUpdate unchanged{.weight = nodes.at(0).weight};
+    try {
+      co_await controller_->update(Names(1, name), unchanged);
+    } catch (const Failure& failure) {
+      co_return pool::Finding{
+          Level::error, fmt::format("this account may not update nodes ({}); run ebb as SlurmUser, {}, or "
+                                    "give its account AdminLevel=Administrator",
+                                    failure.what(), configuration_.get("SlurmUser"))};
+    }
+    co_return pool::Finding{Level::info, "the controller answers, and this account may update nodes"};
+  }
+
+  std::shared_ptr<Controller> controller_;
+  Names partitions_;
+  Marks marks_;
+  NodeShapes shapes_;
+  Configuration configuration_;
+  Instant configured_at_ = long_ago;
+  Activity activity_;
+  QueueReader queue_reader_;
+};
+
+std::shared_ptr<pool::Probe> SlurmRecipe::make(const pool::Context& context,
+                                               std::shared_ptr<const policy::Pool> pool) const {
+  return std::make_shared<SlurmProbe>(*this, context, *pool);
+}
+
+}  // namespace
+}  // namespace slurm
+
+std::shared_ptr<policy::ProbeSettings> read_slurm_probe(policy::Section& section, const policy::Pool& pool) {
+  auto recipe = std::make_shared<slurm::SlurmRecipe>();
+  recipe->interval = 250ms;
+  recipe->partitions = section["partitions"].texts();
+  recipe->commands.conf = section["conf"].path();
+  recipe->commands.timeout = section["timeout"].duration(100ms).value_or(recipe->commands.timeout);
+  recipe->identity = "slurm " + recipe->commands.conf.value_or("").string();
+  for (const auto& shape : pool.shapes) {
+    if (shape.nodes.empty())
+      section.field().source().error(shape.line, shape.name + ": a Slurm shape needs `nodes`");
+  }
+  return recipe;
+}
+
+}  // namespace ebb::probes

@@ -1,0 +1,272 @@
+#include "ebb/scalers/command.hpp"
+
+#include <algorithm>
+
+#include "ebb/io/keeper.hpp"
+#include "ebb/model/hostlist.hpp"
+#include "ebb/model/units.hpp"
+#include "ebb/scalers/secrets.hpp"
+
+namespace ebb::scalers {
+namespace {
+
+using io::Task;
+using pool::Batch;
+using Outcome = StartResult::Outcome;
+
+constexpr int exit_no_capacity = 75;
+constexpr int exit_throttled = 76;
+constexpr std::size_t largest_batch = 1000;  // a host list must fit into one argument
+constexpr Duration patience = 2s;            // between SIGTERM and SIGKILL
+
+struct CommandRecipe : pool::ScalerRecipe {
+  Names start;
+  Names stop;
+  Names list;
+  policy::Variables env;
+  Duration stop_timeout = 5min;
+  Duration list_timeout = 30s;
+
+  [[nodiscard]] std::shared_ptr<pool::Scaler> make(const pool::Context& context) const override;
+};
+
+// A start or stop that is running, or whose result nobody has taken.
+struct Call {
+  io::Kept kept;
+  bool is_start;
+  Names names;
+  Instant deadline;
+
+  [[nodiscard]] bool concerns(const Names& workers) const {
+    return std::ranges::any_of(names, [&](const std::string& name) { return contains(workers, name); });
+  }
+};
+
+bool is_address(std::string_view text) {
+  return !text.empty() && text.size() < 256 &&
+         std::ranges::all_of(
+             text,
+             [](unsigned char letter) {
+               return std::isalnum(letter) != 0 || letter == '.' || letter == ':' || letter == '-' ||
+                      letter == '_';
+             });
+}
+
+std::vector<StartResult> interpret(const Names& names, const io::Exit& exit) {
+  if (exit.code != 0) {
+    const std::string how = "the start command " + exit.describe();
+    if (exit.code == exit_no_capacity)
+      return pool::same_result(names, Outcome::no_capacity, "no capacity (" + how + ")");
+    if (exit.code == exit_throttled)
+      return pool::same_result(names, Outcome::throttled, "throttled (" + how + ")");
+    return pool::same_result(names, Outcome::failed, how);
+  }
+  auto results = pool::same_result(names, Outcome::accepted);
+  for (const auto line : lines(exit.output)) {
+    const auto fields = words(line);
+    const auto result = std::ranges::find(results, fields.front(), &StartResult::name);
+    if (fields.size() < 2 || result == results.end()) continue;
+    if (fields[1] == "failed")
+      *result = {result->name, Outcome::failed, "the start command printed '" + excerpt(line) + "'"};
+    if (!fields[1].starts_with("address=")) continue;
+    result->address = fields[1].substr(fields[1].find('=') + 1);
+    if (!is_address(result->address)) {
+      *result = {result->name, Outcome::failed,
+                 "the start command printed a bad address: '" + excerpt(line) + "'"};
+    }
+  }
+  return results;
+}
+
+// Nothing if the call has not ended by the deadline. One whose keeper was released counts as having
+// succeeded.
+Task<std::optional<io::Exit>> outcome_of(io::Kept kept, Instant deadline) {
+  try {
+    co_return co_await io::result_of(std::move(kept), deadline);
+  } catch (const Failure&) {
+    co_return io::Exit{};
+  }
+}
+
+class CommandScaler : public pool::Scaler {
+ public:
+  CommandScaler(CommandRecipe recipe, pool::Context context)
+      : recipe_(std::move(recipe)), context_(std::move(context)) {
+    guard_secrets(io::inherited_environment());
+    guard_secrets(recipe_.env);
+  }
+
+  Task<std::vector<StartResult>> start(Batch batch) override {
+    const io::Kept kept = co_await call("start", recipe_.start, batch, batch.shape->scale_up.boot_timeout);
+    // The fleet times it out: ending it may end a worker, so that must wait for a drain.
+    const auto exit = co_await io::result_of(kept, never);
+    co_return take(kept, batch.names, exit.value());
+  }
+
+  Task<std::vector<StartResult>> resume_start(Batch batch) override {
+    auto results = pool::same_result(batch.names, Outcome::unknown);
+    std::vector<Task<>> waits;
+    for (const auto& earlier : calls()) {
+      if (earlier.is_start && earlier.concerns(batch.names)) waits.push_back(collect(earlier, &results));
+    }
+    co_await io::all(std::move(waits));
+    co_return results;
+  }
+
+  Task<> stop(Batch batch) override {
+    for (const auto& earlier : calls()) {
+      if (earlier.concerns(batch.names)) co_await conclude(earlier, batch.names);
+    }
+    const io::Kept kept = co_await call("stop", recipe_.stop, batch, recipe_.stop_timeout);
+    const auto exit = co_await io::result_of(kept, io::now() + recipe_.stop_timeout);
+    if (!exit) {
+      co_await io::end_kept(kept, patience);
+      throw Failure("the stop command did not finish within {}", format_duration(recipe_.stop_timeout));
+    }
+    io::release_kept(kept);
+    if (exit->code != 0) throw Failure("the stop command {}", exit->describe());
+  }
+
+  Task<std::vector<Listed>> list() override {
+    // A machine whose start or stop an earlier daemon left running exists, whatever the list says.
+    std::map<std::string, Listed> listed;
+    if (!has_listed_) {
+      for (const auto& earlier : calls()) {
+        for (const auto& name : earlier.names) listed[name] = {.name = name, .stopping = !earlier.is_start};
+      }
+    }
+    const policy::Variables values{{"owner", context_.owner}, {"pool", context_.pool}};
+    io::Command command = command_for(recipe_.list, values);
+    command.timeout = recipe_.list_timeout;
+    const io::Exit exit = co_await io::run_successfully(std::move(command));
+    has_listed_ = true;
+    std::vector<Listed> listing;
+    for (const auto line : lines(exit.output)) {
+      const std::string name(words(line).front());
+      if (!listed.contains(name)) listing.push_back({name});
+    }
+    for (auto& [name, entry] : listed) {
+      entry.provisional = true;
+      listing.push_back(std::move(entry));
+    }
+    co_return listing;
+  }
+
+  Task<pool::Findings> check(std::vector<Batch> /*samples*/) override {
+    for (const Names* arguments : {&recipe_.start, &recipe_.stop}) {
+      io::find_program(arguments->front(), command_for(*arguments, {}).environment);
+    }
+    std::string text = "the start and stop commands exist";
+    if (!recipe_.list.empty()) {
+      const auto listing = co_await list();
+      text += ", and the list command prints " + counted(std::ssize(listing), "name");
+    }
+    co_return pool::Findings{{Level::info, text}};
+  }
+
+  [[nodiscard]] std::size_t batch_size(Verb verb) const override {
+    if (verb == Verb::resume_start) return policy::mentions(recipe_.start, "hostlist") ? unbounded : 1;
+    return policy::mentions(verb == Verb::stop ? recipe_.stop : recipe_.start, "hostlist") ? largest_batch
+                                                                                           : 1;
+  }
+
+ private:
+  [[nodiscard]] io::Command command_for(const Names& arguments, const policy::Variables& values) const {
+    io::Command command{.arguments = policy::expand(arguments, values), .directory = context_.policy_dir};
+    for (auto& [name, value] : pool::environment(values, recipe_.env))
+      command.environment[name] = std::move(value);
+    return command;
+  }
+
+  Task<io::Kept> call(const std::string& verb, const Names& arguments, const Batch& batch, Duration limit) {
+    io::Command command = command_for(arguments, pool::placeholders(context_, batch));
+    command.environment["EBB_VERB"] = verb;
+    command.environment["EBB_DEADLINE"] = std::to_string((io::now() + limit).time_since_epoch().count());
+    return io::start_kept(std::move(command), {});
+  }
+
+  [[nodiscard]] std::vector<Call> calls() const {
+    std::vector<Call> found;
+    for (const std::string verb : {"start", "stop"}) {
+      for (auto& kept :
+           io::find_kept({{"EBB_OWNER", context_.owner}, {"EBB_POOL", context_.pool}, {"EBB_VERB", verb}})) {
+        if (!io::is_held(kept)) continue;
+        Names names = expand_hostlist(kept.tags["EBB_HOSTLIST"]);
+        const Instant deadline{Duration(to_integer(kept.tags["EBB_DEADLINE"]).value_or(0))};
+        found.push_back({std::move(kept), verb == "start", std::move(names), deadline});
+      }
+    }
+    return found;
+  }
+
+  // What a failed start left running is kept hold of, for its stop to end.
+  static std::vector<StartResult> take(const io::Kept& kept, const Names& names, const io::Exit& exit) {
+    if (exit.code == 0) io::release_kept(kept);
+    return interpret(names, exit);
+  }
+
+  static Task<> collect(Call earlier, std::vector<StartResult>* results) {
+    const auto exit = co_await io::result_of(earlier.kept, never);
+    for (auto& result : take(earlier.kept, earlier.names, exit.value())) {
+      const auto asked = std::ranges::find(*results, result.name, &StartResult::name);
+      if (asked != results->end()) *asked = std::move(result);
+    }
+  }
+
+  // Sees to it that an earlier call can do nothing more to workers that are about to be stopped.
+  static Task<> conclude(Call earlier, Names stopping) {
+    const bool serves_others = std::ranges::any_of(
+        earlier.names, [&](const std::string& name) { return !contains(stopping, name); });
+    const Instant brief = io::now() + 100ms;
+    const Instant until = earlier.is_start && !serves_others ? brief : std::max(brief, earlier.deadline);
+    const auto exit = co_await outcome_of(earlier.kept, until);
+    if (exit && (exit->code == 0 || serves_others)) {
+      io::release_kept(earlier.kept);
+    } else {
+      co_await io::end_kept(earlier.kept, patience);
+    }
+  }
+
+  CommandRecipe recipe_;
+  pool::Context context_;
+  bool has_listed_ = false;
+};
+
+std::shared_ptr<pool::Scaler> CommandRecipe::make(const pool::Context& context) const {
+  return std::make_shared<CommandScaler>(*this, context);
+}
+
+Names read_worker_command(const policy::Field& field) {
+  Names placeholders = policy::worker_placeholders();
+  placeholders.emplace_back("hostlist");
+  Names arguments = policy::read_command(field, placeholders);
+  if (policy::mentions(arguments, "hostlist") && policy::mentions(arguments, "name")) {
+    field.error("{hostlist} gets a whole batch in one call, so {name} has no value beside it");
+  }
+  return arguments;
+}
+
+}  // namespace
+
+std::shared_ptr<policy::ScalerSettings> read_command_scaler(policy::Section& section,
+                                                            const std::vector<policy::Shape>& shapes) {
+  auto recipe = std::make_shared<CommandRecipe>();
+  recipe->identity = "command";
+  recipe->start = read_worker_command(section.require("start"));
+  recipe->stop = read_worker_command(section.require("stop"));
+  recipe->list = policy::read_command(section["list"], {"owner", "pool"});
+  recipe->env = policy::read_environment(section["env"]);
+  recipe->stop_timeout = section["stop_timeout"].duration(100ms).value_or(recipe->stop_timeout);
+  recipe->list_timeout = section["list_timeout"].duration(100ms).value_or(recipe->list_timeout);
+  recipe->list_every = section["list_every"].duration(100ms).value_or(30s);
+  if (section["list"]) return recipe;
+
+  recipe->list_every.reset();
+  if (std::ranges::any_of(shapes, [](const policy::Shape& shape) { return shape.nodes.empty(); })) {
+    section.field().error(
+        "'list' is required unless every shape has `nodes`: without it, a machine could leak");
+  }
+  return recipe;
+}
+
+}  // namespace ebb::scalers

@@ -1,0 +1,280 @@
+#include "ebb/slurm/command_output.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ebb/model/failure.hpp"
+
+namespace ebb::slurm {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+constexpr char field_end = '\x1f';
+
+// Names and comments are never asked for: Slurm prints their bytes as they are, separators included.
+enum Column : std::uint8_t {
+  id,
+  state,
+  partition,
+  priority,
+  eligible,
+  dependency,
+  node_list,
+  array_id,
+  array_tasks,
+  het_id,
+  num_nodes,
+  num_tasks,
+  cpus_per_task,
+  min_cpus,
+  tasks_per_node,
+  min_memory,
+  tres,
+  per_node,
+  per_socket,
+  per_task,
+  per_job,
+  cpus_per_tres,
+  oversubscribe,
+  feature,
+  required,
+  reservation,
+  licenses,
+  reason,
+  column_count
+};
+constexpr std::array<std::string_view, column_count> column_names{
+    "JobID",           "State",         "Partition",    "PriorityLong",  "EligibleTime",  "Dependency",
+    "NodeList",        "ArrayJobID",    "ArrayTaskID",  "HetJobID",      "NumNodes",      "NumTasks",
+    "cpus-per-task",   "MinCpus",       "NTPerNode",    "MinMemory",     "tres-alloc",    "tres-per-node",
+    "tres-per-socket", "tres-per-task", "tres-per-job", "cpus-per-tres", "OverSubscribe", "Feature",
+    "ReqNodes",        "Reservation",   "Licenses",     "Reason"};
+
+std::string_view unless_unset(std::string_view text) {
+  return text == "N/A" || text == "(null)" || text == "None" || text == "Unknown" ? std::string_view() : text;
+}
+
+// "4", "1.5G". A number with no suffix is in `unit`.
+std::optional<double> scaled(std::string_view text, double unit = 1) {
+  const auto power =
+      text.empty() ? npos : std::string_view("KMGTP").find(static_cast<char>(std::toupper(text.back())));
+  const auto number = to_number(power == npos ? text : text.substr(0, text.size() - 1));
+  if (!number || *number < 0) return std::nullopt;
+  return std::min(1e18, *number * (power == npos ? unit : std::pow(1024, power + 1)));
+}
+
+std::int64_t bytes_of(std::string_view text) {
+  return static_cast<std::int64_t>(scaled(text, mebibyte).value_or(0));
+}
+
+int count_of(std::string_view text, int otherwise) {
+  return static_cast<int>(std::clamp<double>(scaled(text).value_or(otherwise), otherwise, 1e7));
+}
+
+Names list_of(std::string_view text) {
+  if (unless_unset(text).empty()) return {};
+  const auto parts = split(text, ',');
+  return {parts.begin(), parts.end()};
+}
+
+// The value of `key` in "cpu=2,mem=4G".
+std::string_view tres_value(std::string_view text, std::string_view key) {
+  for (const auto part : split(text, ',')) {
+    if (part.starts_with(key) && part.substr(key.size()).starts_with('=')) return part.substr(key.size() + 1);
+  }
+  return {};
+}
+
+// MinMemory reads the same for --mem and --mem-per-cpu. The job's total tells them apart.
+void read_memory(Job& job, std::int64_t least, std::int64_t total, std::int64_t cpus) {
+  if (least > 0 && total == least * std::min(cpus, std::numeric_limits<std::int64_t>::max() / least)) {
+    job.memory_per_cpu = least;
+  } else if (least > 0) {
+    job.memory_per_node = std::max(least, total / job.min_nodes);
+  }
+  // With one CPU a node both readings agree, unless more CPUs come with --mincpus or --exclusive.
+  if (job.memory_per_cpu > 0 && cpus == job.min_nodes)
+    job.memory_per_node = std::exchange(job.memory_per_cpu, 0);
+}
+
+Job read_job(std::string_view line) {
+  const auto fields = split(line, field_end);
+  if (fields.size() != column_count + 1 || !is_digits(trim(fields[id])) || !is_digits(fields[priority])) {
+    throw Failure("squeue printed a line that ebb cannot read: '{}'", excerpt(line, 80));
+  }
+  const auto text = [&](Column column) { return std::string(unless_unset(trim(fields[column]))); };
+  Job job;
+  job.id = text(id);
+  job.state = text(state);
+  job.reason = trim(fields[reason]);
+  job.partitions = list_of(fields[partition]);
+  job.priority = to_integer(fields[priority]).value_or(0);
+  job.eligible_at = to_integer(fields[eligible]);
+  job.has_dependency = !text(dependency).empty();
+  job.nodes = text(node_list);
+  job.array_id = text(array_id);
+  job.array_tasks = text(array_tasks);
+  job.heterogeneous_id = text(het_id);
+  job.min_nodes = count_of(tres_value(fields[tres], "node"), 1);
+  job.max_nodes = count_of(split(fields[num_nodes], '-').back(), job.min_nodes);
+  job.tasks = count_of(fields[num_tasks], 1);
+  job.cpus_per_task = count_of(fields[cpus_per_task], 1);
+  const int cpus = count_of(tres_value(fields[tres], "cpu"), 1);
+  job.cpus = std::max<std::int64_t>(cpus, std::int64_t{job.tasks} * job.cpus_per_task);
+  job.min_cpus_per_node = count_of(fields[min_cpus], 1);
+  job.tasks_per_node = count_of(fields[tasks_per_node], 0);
+  read_memory(job, bytes_of(fields[min_memory]), bytes_of(tres_value(fields[tres], "mem")), cpus);
+  job.exclusive = fields[oversubscribe] == "NO" || fields[oversubscribe] == "EXCLUSIVE";
+  job.gres_per_node = read_gres(fields[per_node]);
+  job.gres_per_node.merge(read_gres(fields[per_socket]));
+  job.gres_per_task = read_gres(fields[per_task]);
+  job.gres_per_job = read_gres(fields[per_job]);
+  job.cpus_per_gres = read_gres(fields[cpus_per_tres]);
+  job.features = text(feature);
+  job.required_nodes = text(required);
+  job.reservation = text(reservation);
+  job.licenses = text(licenses);
+  return job;
+}
+
+using Record = std::map<std::string, std::string>;
+
+void add_words(std::string_view line, Record& record) {
+  for (const auto word : words(line)) {
+    const auto equals = word.find('=');
+    if (equals != npos) record.emplace(word.substr(0, equals), unless_unset(word.substr(equals + 1)));
+  }
+}
+
+Node read_node(Record& record) {
+  const auto states = split(record["State"], '+');
+  const auto cpus = to_integer(record[record.contains("CPUEfctv") ? "CPUEfctv" : "CPUTot"]);
+  if (states.front().empty() || !cpus || !is_digits(record["CPUAlloc"])) {
+    throw Failure("scontrol printed node '{}' without its state or CPUs", excerpt(record["NodeName"]));
+  }
+  Node node;
+  node.name = record["NodeName"];
+  node.state = states.front();
+  node.flags.assign(states.begin() + 1, states.end());
+  node.size = {count_of(std::to_string(*cpus), 0) * one_core,
+               bytes_of(record["RealMemory"]) - bytes_of(record["MemSpecLimit"]), read_gres(record["Gres"])};
+  node.used = {count_of(record["CPUAlloc"], 0) * one_core, bytes_of(record["AllocMem"]),
+               read_gres(record["GresUsed"])};
+  node.threads_per_core = count_of(record["ThreadsPerCore"], 1);
+  node.weight = record["Weight"];
+  node.features = list_of(record["AvailableFeatures"]);
+  node.partitions = list_of(record["Partitions"]);
+  node.address = record["NodeAddr"];
+  node.port = record["Port"];
+  node.reason = record["Reason"].substr(0, record["Reason"].rfind(" ["));  // "[user@time]" follows
+  node.extra = record["Extra"];
+  return node;
+}
+
+}  // namespace
+
+std::string job_format() {
+  Names columns;
+  for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
+  return join(columns, ",");
+}
+
+std::vector<Job> read_jobs(std::string_view squeue) {
+  std::vector<Job> jobs;
+  for (const auto line : lines(squeue)) jobs.push_back(read_job(line));
+  return jobs;
+}
+
+std::vector<Node> read_nodes(std::string_view scontrol) {
+  std::vector<Node> nodes;
+  Record record;
+  for (const auto line : lines(scontrol)) {
+    if (line.starts_with("NodeName=") && !record.empty()) {
+      nodes.push_back(read_node(record));
+      record.clear();
+    }
+    const auto entry = trim(line);
+    const auto key = entry.substr(0, entry.find('='));
+    if (key.size() < entry.size() && (key == "Reason" || key == "Extra" || key == "Comment" || key == "OS")) {
+      record.emplace(key, entry.substr(key.size() + 1));  // free text, on a line of its own
+    } else {
+      add_words(entry, record);
+    }
+  }
+  if (!record.empty()) nodes.push_back(read_node(record));
+  if (nodes.empty() && !contains(scontrol, "No nodes")) throw Failure("scontrol printed no nodes");
+  return nodes;
+}
+
+Activity read_activity(std::string_view sdiag) {
+  // Holds, releases, registrations and drains move no job counter, but they do move these.
+  static const Names messages{
+      "REQUEST_UPDATE_JOB",      "REQUEST_UPDATE_NODE",      "MESSAGE_NODE_REGISTRATION_STATUS",
+      "MESSAGE_EPILOG_COMPLETE", "REQUEST_UPDATE_PARTITION", "REQUEST_JOB_REQUEUE",
+      "REQUEST_RECONFIGURE",     "REQUEST_KILL_JOB"};
+  static const Names endings{"completed:", "canceled:", "failed:"};
+  Activity activity;
+  for (const auto line : lines(sdiag)) {
+    const auto fields = words(line);
+    if (line.starts_with("sdiag output at")) {
+      activity.clock = to_integer(fields.back().substr(1, fields.back().size() - 2)).value_or(0);
+    } else if (fields.size() == 3 && fields[0] == "Jobs" && fields[1] != "pending:" &&
+               fields[1] != "running:") {
+      activity.signature += line;
+      if (contains(endings, fields[1])) activity.jobs_ended += count_of(fields[2], 0);
+    } else if (contains(messages, fields[0])) {
+      activity.signature += line.substr(0, line.find("ave_time"));
+    }
+  }
+  if (activity.signature.empty()) throw Failure("sdiag printed no job counters");
+  return activity;
+}
+
+std::vector<Record> read_records(std::string_view scontrol) {
+  std::vector<Record> records;
+  for (const auto line : lines(scontrol)) add_words(line, records.emplace_back());
+  return records;
+}
+
+Configuration read_configuration(std::string_view config, std::string_view partitions) {
+  Configuration configuration;
+  for (const auto line : lines(config)) {
+    const auto equals = line.find('=');
+    if (equals != npos)
+      configuration.settings.emplace(trim(line.substr(0, equals)), trim(line.substr(equals + 1)));
+  }
+  if (configuration.get("SelectType").empty()) throw Failure("scontrol printed no configuration");
+  for (auto& partition : read_records(partitions)) {
+    configuration.partitions.push_back(partition["PartitionName"]);
+    if (partition["OverSubscribe"] == "EXCLUSIVE")
+      configuration.exclusive_partitions.push_back(partition["PartitionName"]);
+  }
+  return configuration;
+}
+
+Gres read_gres(std::string_view text) {
+  Gres gres;
+  if (unless_unset(text).empty()) return gres;
+  std::string plain;
+  int depth = 0;
+  for (const char letter : text) {
+    if (letter == '(') ++depth;
+    if (depth == 0) plain += letter == '=' ? ':' : letter;
+    if (letter == ')') --depth;
+  }
+  for (auto entry : split(plain, ',')) {
+    if (entry.starts_with("gres:") || entry.starts_with("gres/")) entry.remove_prefix(5);
+    auto parts = split(entry, ':');
+    const auto count = parts.size() > 1 ? scaled(parts.back()) : std::nullopt;
+    if (count) parts.pop_back();
+    if (parts[0].empty() || parts[0] == "cpu" || count == 0.0) continue;
+    gres[std::string(parts[0])] += count.value_or(1);
+    if (parts.size() > 1 && !parts[1].empty() && parts[1] != "no_consume") {
+      gres[fmt::format("{}:{}", parts[0], parts[1])] += count.value_or(1);
+    }
+  }
+  return gres;
+}
+
+}  // namespace ebb::slurm

@@ -1,0 +1,124 @@
+#include "ebb/store/database.hpp"
+
+#include <array>
+
+#include <SQLiteCpp/Backup.h>
+#include <SQLiteCpp/SQLiteCpp.h>
+
+#include "ebb/model/failure.hpp"
+
+namespace ebb::store {
+namespace {
+
+constexpr int application_id = 0x65626200;  // "ebb"
+
+// Step N takes the schema from version N to N + 1. A released step never changes. Times are milliseconds
+// since 1970.
+constexpr std::array migrations{R"(
+  CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+  CREATE TABLE pools (
+    name TEXT PRIMARY KEY,
+    definition TEXT NOT NULL,
+    file TEXT NOT NULL,
+    hold TEXT NOT NULL DEFAULT 'none'
+  );
+  CREATE TABLE workers (
+    id INTEGER PRIMARY KEY,
+    pool TEXT NOT NULL,
+    shape TEXT NOT NULL,
+    name TEXT NOT NULL,
+    began INTEGER NOT NULL,
+    ended INTEGER,
+    estimated INTEGER NOT NULL
+  );
+  CREATE TABLE spans (
+    worker INTEGER NOT NULL REFERENCES workers ON DELETE CASCADE,
+    began INTEGER NOT NULL,
+    ended INTEGER,
+    phase TEXT NOT NULL,
+    PRIMARY KEY (worker, began)
+  ) WITHOUT ROWID;
+  CREATE TABLE live_workers (
+    pool TEXT NOT NULL,
+    name TEXT NOT NULL,
+    worker INTEGER NOT NULL UNIQUE REFERENCES workers ON DELETE CASCADE,
+    state TEXT NOT NULL,
+    launch TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    version TEXT NOT NULL,
+    scaler TEXT NOT NULL,
+    source TEXT NOT NULL,
+    address TEXT NOT NULL,
+    started_by_us INTEGER NOT NULL,
+    listed INTEGER NOT NULL,
+    must_leave TEXT NOT NULL,
+    PRIMARY KEY (pool, name)
+  ) WITHOUT ROWID;
+)"};
+
+int checked_version(SQLite::Database& database) {
+  const int version = database.execAndGet("PRAGMA user_version").getInt();
+  const bool empty = database.execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
+  if (!empty && database.execAndGet("PRAGMA application_id").getInt() != application_id) {
+    throw Failure("it is not a database of ebb's");
+  }
+  if (version > schema_version()) {
+    throw Failure("a newer ebb wrote it (format {}, and this one reads up to {})", version, schema_version());
+  }
+  return version;
+}
+
+void migrate(SQLite::Database& database) {
+  const int found = checked_version(database);
+  if (found < schema_version()) {
+    SQLite::Transaction transaction(database);
+    for (int version = found; version < schema_version(); ++version) {
+      database.exec(migrations.at(static_cast<std::size_t>(version)));
+    }
+    database.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id,
+                              schema_version()));
+    transaction.commit();
+  }
+  database.exec("PRAGMA foreign_keys = ON");
+}
+
+template <class Open>
+std::unique_ptr<SQLite::Database> explaining(const std::filesystem::path& file, const Open& open) {
+  try {
+    return open();
+  } catch (const std::exception& error) {
+    throw Failure("cannot use {}: {}; the file is left as it is", file.string(), error.what());
+  }
+}
+
+}  // namespace
+
+int schema_version() { return migrations.size(); }
+
+std::unique_ptr<SQLite::Database> open_database(const std::filesystem::path& file) {
+  return explaining(file, [&] {
+    auto database =
+        std::make_unique<SQLite::Database>(file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, 200);
+    checked_version(*database);
+    const std::string verdict = database->execAndGet("PRAGMA quick_check(1)").getString();
+    if (verdict != "ok") throw Failure("it is damaged ({})", verdict);
+    // A commit then survives kill -9 without waiting for the disk, and readers never block the daemon.
+    database->exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+    migrate(*database);
+    return database;
+  });
+}
+
+std::unique_ptr<SQLite::Database> copy_database(const std::filesystem::path& file) {
+  return explaining(file, [&] {
+    auto copy = std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
+    if (std::error_code unreadable; exists(file, unreadable)) {
+      SQLite::Database original(file.string(), SQLite::OPEN_READONLY, 2000);
+      SQLite::Backup(*copy, original).executeStep();
+    }
+    migrate(*copy);
+    return copy;
+  });
+}
+
+}  // namespace ebb::store

@@ -1,0 +1,183 @@
+#include "ebb/store/store.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <SQLiteCpp/SQLiteCpp.h>
+
+#include "ebb/model/failure.hpp"
+
+namespace ebb::store {
+namespace {
+
+constexpr std::array<std::string_view, 4> launch_names{"unanswered", "unknown", "accepted", "failed"};
+
+std::string name_of(Launch launch) { return std::string(launch_names.at(static_cast<std::size_t>(launch))); }
+
+template <class Enum>
+Enum named(const std::string& name, Enum last) {
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
+    if (name_of(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
+  }
+  throw Failure("the database holds the unknown word '{}'", name);
+}
+
+std::int64_t milliseconds(WallTime time) {
+  return std::chrono::round<std::chrono::milliseconds>(time.time_since_epoch()).count();
+}
+
+}  // namespace
+
+Store::Store(std::unique_ptr<SQLite::Database> database) : database_(std::move(database)) {}
+Store::~Store() = default;
+
+template <class... Values>
+SQLite::Statement& Store::prepare(const char* sql, const Values&... values) {
+  auto& statement = statements_[sql];
+  if (!statement) statement = std::make_unique<SQLite::Statement>(*database_, sql);
+  statement->tryReset();
+  [[maybe_unused]] int index = 0;
+  (statement->bind(++index, values), ...);
+  return *statement;
+}
+
+template <class... Values>
+void Store::execute(const char* sql, const Values&... values) {
+  prepare(sql, values...).exec();
+}
+
+std::optional<std::string> Store::setting(const std::string& key) {
+  std::optional<std::string> value;
+  auto& query = prepare("SELECT value FROM settings WHERE key = ?", key);
+  while (query.executeStep()) value = query.getColumn(0).getString();
+  return value;
+}
+
+std::vector<StoredPool> Store::pools() {
+  std::vector<StoredPool> pools;
+  auto& query = prepare("SELECT name, definition, file, hold FROM pools");
+  while (query.executeStep()) {
+    const auto text = [&](int column) { return query.getColumn(column).getString(); };
+    pools.push_back({text(0), text(1), text(2), text(3)});
+  }
+  return pools;
+}
+
+std::vector<StoredWorker> Store::live_workers(const std::string& pool, Moment now) {
+  std::vector<StoredWorker> workers;
+  auto& query = prepare(
+      "SELECT live.*, shape, began FROM live_workers live JOIN workers ON id = worker WHERE live.pool = ? "
+      "ORDER BY id",
+      pool);
+  while (query.executeStep()) {
+    const auto text = [&](const char* column) { return query.getColumn(column).getString(); };
+    const WallTime began{std::chrono::milliseconds(query.getColumn("began").getInt64())};
+    workers.push_back({{.name = text("name"),
+                        .shape = text("shape"),
+                        .version = text("version"),
+                        .scaler = text("scaler"),
+                        .source = text("source"),
+                        .address = text("address"),
+                        .state = named(text("state"), WorkerState::gone),
+                        .launch = named(text("launch"), Launch::failed),
+                        .started_by_us = query.getColumn("started_by_us").getInt() != 0,
+                        .listed = query.getColumn("listed").getInt() != 0,
+                        .must_leave = text("must_leave"),
+                        .requested_at = std::min(now.instant_of(began), now.instant)},
+                       named(text("phase"), Phase::idle)});
+  }
+  return workers;
+}
+
+void Store::set_setting(std::string key, std::string value) {
+  queue_.emplace_back([this, key = std::move(key), value = std::move(value)] {
+    execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value);
+  });
+}
+
+void Store::save_pool(StoredPool pool) {
+  queue_.emplace_back([this, pool = std::move(pool)] {
+    execute("INSERT OR REPLACE INTO pools VALUES (?, ?, ?, ?)", pool.name, pool.definition, pool.file,
+            pool.hold);
+  });
+}
+
+void Store::remove_pool(std::string name) {
+  queue_.emplace_back([this, name = std::move(name)] { execute("DELETE FROM pools WHERE name = ?", name); });
+}
+
+void Store::record(const std::string& pool, std::vector<WorkerChange> changes, Moment now) {
+  if (changes.empty()) return;
+  queue_.emplace_back([this, pool, changes = std::move(changes), now] {
+    for (const auto& change : changes) write(pool, change, now);
+  });
+}
+
+void Store::write(const std::string& pool, const WorkerChange& change, Moment now) {
+  const WorkerRecord& worker = change.worker;
+  const std::string phase(name_of(change.phase));
+  std::int64_t at = milliseconds(now.wall_of(change.at));
+  std::optional<std::int64_t> id;
+  std::string old_phase;
+  auto& known =
+      prepare("SELECT worker, phase FROM live_workers WHERE pool = ? AND name = ?", pool, worker.name);
+  while (known.executeStep()) {
+    id = known.getColumn(0).getInt64();
+    old_phase = known.getColumn(1).getString();
+  }
+  if (worker.state == WorkerState::gone) {
+    if (id && change.at <= worker.requested_at)
+      execute("DELETE FROM workers WHERE id = ?", *id);  // it never began
+    else if (id)
+      end_life(*id, at, change.estimated);
+    return;
+  }
+  if (!id) {
+    execute("INSERT INTO workers (pool, shape, name, began, estimated) VALUES (?, ?, ?, ?, ?)", pool,
+            worker.shape, worker.name, at, int{change.estimated});
+    id = database_->getLastInsertRowid();
+  }
+  if (phase != old_phase) {
+    // Spans follow each other without a gap, even if the wall clock has stepped back.
+    auto& latest = prepare("SELECT began FROM spans WHERE worker = ? ORDER BY began DESC LIMIT 1", *id);
+    while (latest.executeStep()) at = std::max(at, latest.getColumn(0).getInt64());
+    execute(
+        "UPDATE spans SET ended = ?2 WHERE worker = ?1 AND began = (SELECT max(began) FROM spans WHERE "
+        "worker = ?1)",
+        *id, at);
+    execute("INSERT OR REPLACE INTO spans (worker, began, phase) VALUES (?, ?, ?)", *id, at, phase);
+  }
+  execute("INSERT OR REPLACE INTO live_workers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", pool,
+          worker.name, *id, std::string(name_of(worker.state)), name_of(worker.launch), phase, worker.version,
+          worker.scaler, worker.source, worker.address, int{worker.started_by_us}, int{worker.listed},
+          worker.must_leave);
+}
+
+// A lost worker ended before that was known, so later spans are cut back.
+void Store::end_life(std::int64_t worker, std::int64_t at, bool estimated) {
+  execute("UPDATE workers SET ended = max(began, ?2), estimated = max(estimated, ?3) WHERE id = ?1", worker,
+          at, int{estimated});
+  execute("DELETE FROM spans WHERE worker = ? AND began >= ?", worker, at);
+  execute(
+      "UPDATE spans SET ended = ?2 WHERE worker = ?1 AND began = (SELECT max(began) FROM spans WHERE worker "
+      "= ?1)",
+      worker, at);
+  execute("DELETE FROM live_workers WHERE worker = ?", worker);
+}
+
+bool Store::flush() {
+  if (queue_.empty()) return true;
+  try {
+    SQLite::Transaction transaction(*database_);
+    for (const auto& write : queue_) write();
+    transaction.commit();
+  } catch (const SQLite::Exception& error) {
+    problem_ = error.what();
+    return false;
+  }
+  queue_.clear();
+  problem_.clear();
+  return true;
+}
+
+}  // namespace ebb::store

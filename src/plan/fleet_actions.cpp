@@ -41,26 +41,27 @@ void Fleet::apply(Plan& plan, Instant now) {
   }
   while (!recent_starts_.empty() && recent_starts_.front().at + 1min <= now) recent_starts_.pop_front();
 
-  for (auto& action : plan.actions) {
-    if (action.verb == Verb::start) {
-      apply_start(action, now);
-    } else if (is_upkeep(action.verb)) {
+  std::vector<std::size_t> named(plan.actions.size());
+  for (const auto index : plan.start_order) {
+    Action& action = plan.actions[index];
+    apply_start(action.shape, action.workers[named[index]++], now);
+  }
+  for (const auto& action : plan.actions) {
+    if (is_upkeep(action.verb)) {
       upkeep_calls_ += action.workers.size();
-    } else {
+    } else if (action.verb != Verb::start) {
       for (const auto& name : action.workers) apply_to(workers_.at(name), action, now);
     }
   }
 }
 
-void Fleet::apply_start(Action& action, Instant now) {
-  for (auto& name : action.workers) {
-    while (name.empty() || workers_.contains(name)) name = naming_.make(action.shape, random_());
-    const auto& version = policy_->shape_or_defaults(action.shape).version;
-    Worker& worker = add({.name = name, .shape = action.shape, .version = version, .requested_at = now}, now);
-    worker.launching = true;
-    recent_starts_.push_back({now, action.shape});
-    record(worker, now);
-  }
+void Fleet::apply_start(const std::string& shape, std::string& name, Instant now) {
+  while (name.empty() || workers_.contains(name)) name = naming_.make(shape, random_());
+  const auto& version = policy_->shape_or_defaults(shape).version;
+  Worker& worker = add({.name = name, .shape = shape, .version = version, .requested_at = now}, now);
+  worker.launching = true;
+  recent_starts_.push_back({now, shape});
+  record(worker, now);
 }
 
 void Fleet::apply_to(Worker& worker, const Action& action, Instant now) {

@@ -174,7 +174,7 @@ class Packer {
         obstacle_ = Obstacle::never_enough;
       }
     }
-    if (placement.unmet > 0) placement.obstacle = obstacle_;
+    placement.obstacle = placement.unmet > 0 ? obstacle_ : Obstacle::none;
   }
 
   // Places one copy of a job with several pieces, or leaves everything as it was.

@@ -44,7 +44,7 @@ void note_rivals(Pass& pass) {
 
 }  // namespace
 
-void Pass::act(Verb verb, std::string_view shape, std::string_view worker, std::string_view reason) {
+std::size_t Pass::act(Verb verb, std::string_view shape, std::string_view worker, std::string_view reason) {
   auto action = std::ranges::find_if(plan.actions, [&](const Action& other) {
     return other.verb == verb && other.shape == shape && other.reason == reason;
   });
@@ -52,6 +52,7 @@ void Pass::act(Verb verb, std::string_view shape, std::string_view worker, std::
     action = plan.actions.insert(action, {verb, std::string(shape), {}, std::string(reason)});
   }
   action->workers.emplace_back(worker);
+  return static_cast<std::size_t>(action - plan.actions.begin());
 }
 
 bool Pass::reached(Instant time) {

@@ -170,7 +170,8 @@ void start(Pass& pass, const Market& market, const Packing& packing, std::string
   for (const auto& bin : std::span(packing.bins).subspan(market.problem.bins.size())) {
     const std::size_t shape = market.problem.offers[bin.offer].shape;
     if (!turnstile.admits(shape)) continue;
-    pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name, bin.used ? for_work : reserve_reason);
+    pass.plan.start_order.push_back(pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name,
+                                             bin.used ? for_work : reserve_reason));
   }
 }
 

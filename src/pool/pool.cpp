@@ -134,6 +134,7 @@ Instant Pool::pass() {
   if (site_.dry_run) {
     log_dry_run(plan);
     plan.actions.clear();
+    plan.start_order.clear();
   }
   fleet_.apply(plan, now);
   const bool recorded = publish();

@@ -93,7 +93,7 @@ class Fleet {
                     std::optional<Duration> pause);
   void fail_start(Worker& worker, const std::string& why, Instant now, bool throttled = false);
   void lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now);
-  void apply_start(Action& action, Instant now);
+  void apply_start(const std::string& shape, std::string& name, Instant now);
   void apply_to(Worker& worker, const Action& action, Instant now);
   bool settle_upkeep(Verb verb, Instant now);
 

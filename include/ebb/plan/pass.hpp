@@ -26,8 +26,8 @@ struct Pass {
   std::vector<Seat> seats{};
   Plan plan{};
 
-  // Adds the worker to the action with the same verb, shape and reason.
-  void act(Verb verb, std::string_view shape, std::string_view worker, std::string_view reason = {});
+  // Adds the worker to the action with the same verb, shape and reason, and returns that action's index.
+  std::size_t act(Verb verb, std::string_view shape, std::string_view worker, std::string_view reason = {});
   void act(Verb verb, const Worker& worker, std::string_view reason = {}) {
     act(verb, worker.shape, worker.name, reason);
   }

@@ -63,6 +63,9 @@ struct Verdict {
 // Valid until its fleet next hears from the outside.
 struct Plan {
   std::vector<Action> actions;
+  // For each start, in the order of the packing, its action. The next plan must meet the workers in that
+  // order to fit the same work on them.
+  std::vector<std::size_t> start_order;
   std::vector<Fate> fates;        // one for each demand of the observation; none while blind or paused
   std::vector<Verdict> verdicts;  // one for each worker, in the fleet's order
   std::vector<Notice> notices;

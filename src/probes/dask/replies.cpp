@@ -85,6 +85,8 @@ std::optional<Counts> read_metrics(std::string_view text) {
   Counts counts;
   counts.started = 0;
   bool has_tasks = false;
+  // Older releases count all workers under one state, and newer ones each under its own.
+  const bool has_total = contains(text, "dask_scheduler_workers{state=\"connected\"}");
   for (const auto line : lines(text)) {
     const auto value = [&] { return count_in(line.substr(line.rfind(' ') + 1), "/metrics"); };
     if (line.starts_with("dask_scheduler_tasks{")) {
@@ -97,11 +99,7 @@ std::optional<Counts> read_metrics(std::string_view text) {
       // A quote in a task's name is escaped, so this cannot match inside one.
       if (contains(line, "state=\"processing\"")) accumulate(*counts.started, value());
     } else if (line.starts_with("dask_scheduler_workers{")) {
-      const auto state = between(line, "state=\"", "\"");
-      if (state == "connected")
-        counts.workers = value();
-      else if (!contains(text, "dask_scheduler_workers{state=\"connected\"}"))
-        accumulate(counts.workers, value());
+      if (!has_total || contains(line, "connected")) accumulate(counts.workers, value());
     } else if (line.starts_with("dask_scheduler_clients ")) {
       counts.clients = value();
     }

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# ebb's start, stop and list commands for EC2. Needs LAUNCH_TEMPLATE, and aws's own credentials and region.
+#
+#   aws.sh start NAME INSTANCE_TYPE | stop NAME | list
+set -euo pipefail
+shopt -s inherit_errexit
+
+# Only instances with this tag are ever listed or terminated.
+owner=$EBB_OWNER/$EBB_POOL
+
+# instances QUERY [FILTER...]
+instances() {
+  aws ec2 describe-instances --output text --query "Reservations[].Instances[].[$1]" --filters \
+    "Name=tag:ebb,Values=$owner" Name=instance-state-name,Values=pending,running,shutting-down,stopping,stopped "${@:2}"
+}
+
+start() {
+  local reply
+  if reply=$(aws ec2 run-instances --launch-template "LaunchTemplateName=$LAUNCH_TEMPLATE" --instance-type "$2" \
+    --tag-specifications "ResourceType=instance,Tags=[{Key=Name,Value=$1},{Key=ebb,Value=$owner}]" \
+    --output text --query 'Instances[0].PrivateIpAddress' 2>&1); then
+    echo "$1 address=${reply##*$'\n'}"
+    return
+  fi
+  echo "$reply" >&2
+  case $reply in
+    *RequestLimitExceeded*) exit 76 ;;
+    *Insufficient*Capacity* | *LimitExceeded* | *MaxSpotInstanceCountExceeded*) exit 75 ;;
+    *) exit 1 ;;
+  esac
+}
+
+stop() {
+  local ids id
+  ids=$(instances InstanceId "Name=tag:Name,Values=$1")
+  for id in $ids; do
+    aws ec2 terminate-instances --instance-ids "$id" >/dev/null
+    aws ec2 wait instance-terminated --instance-ids "$id"
+  done
+}
+
+case $1 in
+  start | stop) "$@" ;;
+  list) instances "Tags[?Key=='Name'].Value | [0]" ;;
+  *) exit 2 ;;
+esac

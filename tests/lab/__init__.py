@@ -1,0 +1,1 @@
+"""Real systems to run ebb against, for the system tests and the benchmark."""

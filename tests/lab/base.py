@@ -1,0 +1,67 @@
+import contextlib
+import os
+import signal
+import socket
+import time
+from pathlib import Path
+
+LAB = Path(__file__).resolve().parent
+ROOT = LAB.parents[1]
+EBB = os.environ.get("EBB", str(ROOT / "build/ebb"))
+
+
+def until(condition, timeout=60, what=None):
+    """Waits for the condition to give something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        code = condition.__code__
+        assert time.monotonic() < deadline, (
+            f"timed out on {what or f'{code.co_filename}:{code.co_firstlineno}'}"
+        )
+        time.sleep(0.05)
+    return result
+
+
+def throughout(seconds, condition):
+    """Shows that something does not happen, which no event can."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert condition(), f"stopped holding: line {condition.__code__.co_firstlineno}"
+        time.sleep(0.1)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/bash\n{body}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def lines_of(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def processes():
+    """Those of isolated.sh's namespace, all of which the tests started."""
+    assert os.environ.get("EBB_ISOLATED"), "run this through tests/lab/isolated.sh"
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if arguments := (entry / "cmdline").read_text().split("\0")[:-1]:
+                found[int(entry.name)] = arguments
+    return found
+
+
+def kill_all_but(spared):
+    def none_left():
+        left = set(processes()) - set(spared)
+        for pid in left:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return not left
+
+    until(none_left)

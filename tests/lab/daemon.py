@@ -1,0 +1,86 @@
+import json
+import shutil
+import signal
+import subprocess
+
+import yaml
+
+from lab.base import EBB, until
+
+
+class Ebb:
+    """One daemon, with its policy, state and log in a folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.policy_file = folder / "ebb.yaml"
+        self.state_dir = folder / "state"
+        self.log_file = folder / "ebb.log"
+        self.log_file.touch()
+        self.policy = {"name": "head", "state_dir": "state", "pools": {}}
+        self.process = None
+
+    @property
+    def pool(self):
+        return self.policy["pools"]["work"]
+
+    def write(self):
+        self.policy_file.write_text(yaml.safe_dump(self.policy, sort_keys=False))
+
+    def start(self, pool=None, *flags):
+        if pool:
+            self.policy["pools"]["work"] = pool
+        self.write()
+        starts = self.log().count("is watching")
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen([EBB, "run", "-c", self.policy_file, *flags], stderr=log)
+        until(lambda: self.log().count("is watching") > starts or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(10) == 0
+
+    def crash_and_restart(self, lose_state):
+        self.process.kill()
+        self.process.wait()
+        if lose_state:
+            shutil.rmtree(self.state_dir)
+        self.start()
+
+    def reload(self):
+        self.write()
+        self.hang_up("reloaded /")
+
+    def hang_up(self, expected):
+        before = self.log().count(expected)
+        self.process.send_signal(signal.SIGHUP)
+        until(lambda: self.log().count(expected) > before)
+
+    def run(self, *arguments, code=0, **options):
+        done = subprocess.run(
+            [EBB, *arguments, "-c", self.policy_file], capture_output=True, text=True, **options
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def status(self, pool="work"):
+        return next(
+            each for each in json.loads(self.run("status", "--json"))["pools"] if each["name"] == pool
+        )
+
+    def workers(self, pool="work", **wanted):
+        return [each["name"] for each in self.status(pool)["workers"] if wanted.items() <= each.items()]
+
+    def explain(self, pool="work"):
+        return self.run("explain", pool)
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def logged(self, text):
+        return [line for line in self.log().splitlines() if text in line]
+
+    def started(self):
+        """How many workers the log says were started."""
+        return sum(int(line.split(": starting ")[1].split()[0]) for line in self.logged(": starting "))

@@ -1,0 +1,47 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from lab.base import kill_all_but, processes
+from lab.daemon import Ebb
+from lab.dask import Dask
+from lab.slurm import Slurm
+
+
+@pytest.fixture
+def folder():
+    """A short path that any account can reach. Whatever the test started is ended afterwards."""
+    before = processes()
+    path = Path(tempfile.mkdtemp(prefix="ebb-"))
+    path.chmod(0o755)
+    yield path
+    kill_all_but(before)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def ebb(folder):
+    daemon = Ebb(folder)
+    yield daemon
+    assert daemon.process is None or daemon.process.poll() in (None, 0), daemon.log()
+
+
+@pytest.fixture
+def dask(folder):
+    return Dask(folder)
+
+
+@pytest.fixture
+def slurm(folder):
+    return Slurm(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped:
+        report.outcome = "failed"
+    if report.failed and (daemon := item.funcargs.get("ebb")) and daemon.log_file.exists():
+        report.sections.append(("ebb's log", daemon.log()[-6000:]))
+    return report

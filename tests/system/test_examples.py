@@ -1,0 +1,54 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from lab.base import EBB, LAB, ROOT, script, until
+
+
+@pytest.mark.parametrize(
+    ("tool", "refusal", "expected"),
+    [
+        (
+            "aws",
+            "An error occurred (RequestLimitExceeded) when calling the RunInstances operation",
+            "throttled",
+        ),
+        ("aws", "An error occurred (InsufficientInstanceCapacity) when calling RunInstances", "no capacity"),
+        (
+            "openstack",
+            "Quota exceeded for cores: Requested 2, but already used 20 of 20 (HTTP 403)",
+            "no capacity",
+        ),
+    ],
+    ids=["aws-throttled", "aws-full", "openstack-full"],
+)
+def test_cloud_examples_against_stand_ins(ebb, slurm, folder, monkeypatch, tool, refusal, expected):
+    shutil.copytree(ROOT / f"config/slurm-{tool}", folder, dirs_exist_ok=True)
+    for name in ("bin", "machines"):
+        (folder / name).mkdir()
+    script(folder / "bin" / tool, f'exec {sys.executable} -P {LAB}/cloud_cli.py {folder} {tool} "$@"')
+    monkeypatch.setenv("PATH", f"{folder}/bin:{os.environ['PATH']}")
+    (folder / "machines/small-1").write_text("someone else's, with the name of a node")
+    slurm.update("small-1", "state=drain", "reason=lent")
+    (folder / "refusal").write_text(refusal)
+
+    ebb.start(
+        yaml.safe_load(ebb.policy_file.read_text())["pools"]["batch"]
+        | {"spare": 0, "scale_down": {"grace": "1s"}}
+    )
+    assert "prints 0 names" in ebb.run("check", "--connect")
+    slurm.submit("a")
+    until(lambda: slurm.runs())
+    assert ebb.logged(f"failed to start: {expected}")
+    assert slurm.node(*until(lambda: ebb.workers(busy=True)), "NodeAddr") == "127.0.0.2"
+    slurm.finish("a")
+    until(lambda: not ebb.workers())
+    assert slurm.running() == ["small-1"]
+
+
+def test_the_demo():
+    output = subprocess.check_output(["/usr/bin/python3", "-B", ROOT / "bench/demo.py", EBB], text=True)
+    assert "starting 4 small for" in output and "back to zero" in output

@@ -1,0 +1,72 @@
+#include "check.hpp"
+#include "ebb/pool/pacer.hpp"
+#include "ebb/probes/dask_replies.hpp"
+#include "ebb/slurm/command_output.hpp"
+#include "ebb/slurm/features.hpp"
+#include "probes/slurm/queue.hpp"
+
+namespace ebb::test {
+namespace {
+
+std::string fixture(const std::string& name) {
+  return policy::read_file(EBB_SOURCE_DIR "/tests/fixtures/" + name);
+}
+
+}  // namespace
+
+TEST_CASE("the replies of both Dask versions read the same") {
+  namespace dask = probes::dask;
+  const std::string prefix = GENERATE("dask/2022.12.1-", "dask/2026.8.0-");
+  const auto metrics = dask::read_metrics(fixture(prefix + "metrics-busy.txt")).value();
+  CHECK(metrics == dask::Counts{.runnable = 1, .held = 1, .workers = 1, .clients = 1, .started = 12});
+  CHECK(dask::read_counts(fixture(prefix + "counts-64-tasks-no-workers.json")).runnable == 64);
+  CHECK_FALSE(dask::read_metrics("# Prometheus metrics are not available"));
+
+  const std::string html = fixture(prefix + "workers.html");
+  const auto page = dask::read_workers_page(html);
+  CHECK(page.scheduler_address.starts_with("tcp://127.0.0.1:8"));
+  const auto& row = page.rows.at(0);
+  CHECK(std::tuple(row.name, row.threads, row.processing, row.results, row.memory_limit) ==
+        std::tuple("a", 1, 1, 1, 1 << 30));
+  for (std::size_t cut = 0; cut < html.find("</table>"); cut += 7)
+    CHECK_THROWS(dask::read_workers_page(html.substr(0, cut)));
+  for (const char* bad : {"{}", "[]", "", R"({"tasks": "x"})"}) CHECK_THROWS(dask::read_counts(bad));
+}
+
+TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
+  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error"));
+  CHECK_THROWS(slurm::read_nodes(""));
+  CHECK_THROWS(slurm::read_nodes("NodeName=a CPUTot=2"));
+  CHECK_THROWS(slurm::read_activity(""));
+  const auto nodes =
+      slurm::read_nodes("NodeName=a CPUAlloc=0 CPUTot=2\n State=IDLE+DRAIN\n Reason=x State=DOWN [root@1]\n");
+  CHECK(std::tuple(nodes.at(0).state, nodes[0].reason) == std::tuple("IDLE", "x State=DOWN"));
+}
+
+TEST_CASE("generic resources, arrays and constraints read in all their spellings") {
+  CHECK(slurm::read_gres("gpu:a100:2(S:0,1),gres/fpga=1K,gres:nic") ==
+        slurm::Gres{{"gpu", 2}, {"gpu:a100", 2}, {"fpga", 1024}, {"nic", 1}});
+  CHECK(probes::slurm::array_size("0-90:10,95%4") == std::pair(11, 4));
+  const auto allows = [](const char* text) { return slurm::Constraint(text).allows({"a", "b"}); };
+  CHECK((allows("a&b") && allows("c|a") && allows("(c|a)&b") && allows("[c|b]") && allows("")));
+  CHECK_FALSE((allows("a&c") || allows("a|b&c")));
+  CHECK(slurm::Constraint("[(a&b)*2&c*1]").counts().at(0).expression == "(a&b)");
+  for (const char* bad : {"a&", "(a", "a)", "a*x", "((((((((((((((((((a))))))))))))))))))"})
+    CHECK_THROWS(allows(bad));
+}
+
+TEST_CASE("polling takes 2% of a scheduler's time, and one stall does not slow it") {
+  pool::Pacer pacer;
+  Instant now{};
+  Duration load{};
+  for (; now < Instant{1h}; load += 30ms) {
+    now = std::max<Instant>(now + 100ms, pacer.free_at());
+    pacer.charge("read", 30ms, now);
+  }
+  CHECK(to_seconds(load) / 3600 < 0.0205);
+  now += 1min;
+  pacer.charge("read", 5s, now);
+  CHECK(pacer.free_at() <= now);
+}
+
+}  // namespace ebb::test

@@ -1,0 +1,60 @@
+#include "ebb/store/store.hpp"
+
+#include <fstream>
+
+#include "check.hpp"
+
+namespace ebb::test {
+namespace {
+
+struct TemporaryDatabase {
+  std::filesystem::path file =
+      std::filesystem::temp_directory_path() / fmt::format("ebb-test-{}.db", ::getpid());
+  ~TemporaryDatabase() { remove(file); }
+};
+
+const Moment epoch{Instant{}, WallTime{}};
+
+}  // namespace
+
+TEST_CASE("a worker's life is stored as spans, and a lost one is cut back") {
+  const TemporaryDatabase temporary;
+  WorkerRecord worker{.name = "w", .shape = "small", .address = "10.0.0.1"};
+  {
+    store::Store store(store::open_database(temporary.file));
+    store.record("work",
+                 {{worker, Phase::boot, Instant{}},
+                  {worker, Phase::busy, Instant{10s}},
+                  {worker, Phase::idle, Instant{30s}}},
+                 epoch);
+    REQUIRE(store.flush());
+  }
+  store::Store store(store::open_database(temporary.file));
+  CHECK(store.live_workers("work", epoch).at(0).record.address == "10.0.0.1");
+  worker.state = WorkerState::gone;
+  store.record("work", {{worker, Phase::idle, Instant{25s}, true}}, epoch);
+  REQUIRE(store.flush());
+  CHECK(store.live_workers("work", epoch).empty());
+  SQLite::Database database(temporary.file.string());
+  CHECK(database.execAndGet("SELECT group_concat(phase || ' ' || began || '-' || ended) FROM spans")
+            .getString() == "boot 0-10000,busy 10000-25000");
+  CHECK(database.execAndGet("SELECT ended || ' ' || estimated FROM workers").getString() == "25000 1");
+}
+
+TEST_CASE("a newer, foreign or damaged database is refused and left as it is") {
+  const TemporaryDatabase temporary;
+  const auto refusal = [&] {
+    const std::string before = policy::read_file(temporary.file);
+    const std::string error = error_of([&] { store::open_database(temporary.file); });
+    CHECK(policy::read_file(temporary.file) == before);
+    return error;
+  };
+  store::open_database(temporary.file)->exec("PRAGMA user_version = 99");
+  CHECK_HAS(refusal(), "a newer ebb wrote it");
+  SQLite::Database(temporary.file.string(), SQLite::OPEN_READWRITE).exec("PRAGMA application_id = 1");
+  CHECK_HAS(refusal(), "not a database of ebb's");
+  std::ofstream(temporary.file) << std::string(8192, 'x');
+  CHECK_HAS(refusal(), "not a database");
+}
+
+}  // namespace ebb::test

@@ -85,7 +85,7 @@ void Connection::allow(Duration time) {
     const auto state = weak.lock();
     if (error || !state || state->timer.expiry() > now()) return;
     state->timed_out = true;
-    state->socket.close(error);
+    std::ignore = state->socket.close(error);
   });
 }
 
@@ -105,12 +105,12 @@ Task<> Connection::connect(std::string host, std::string port) {
     if (lookup->error) throw Failure("cannot look up {}: {}", host, lookup->error.message());
   }
   for (const auto& endpoint : lookup->endpoints) {
-    state_->socket.close(error);
+    std::ignore = state_->socket.close(error);
     co_await state_->socket.async_connect(endpoint, into(error));
     if (!error || state_->timed_out) break;
   }
   state_->check(error);
-  state_->socket.set_option(tcp::no_delay(true), error);
+  std::ignore = state_->socket.set_option(tcp::no_delay(true), error);
 }
 
 Task<> Connection::secure(TlsContext context, std::string server_name) {

@@ -39,7 +39,7 @@ void add_bins(Pass& pass, Market& market) {
   std::vector<Seat*> seats;
   for (auto& seat : pass.seats) {
     const Worker& worker = *seat.worker;
-    if (is_capacity(seat) && !(worker.busy() && worker.member->free.millicores <= 0)) seats.push_back(&seat);
+    if (is_capacity(seat) && (!worker.busy() || worker.member->free.millicores > 0)) seats.push_back(&seat);
   }
   // Work goes to busy workers, then to cheap and recently used ones, so that the others can reach their
   // grace.

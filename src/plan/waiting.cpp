@@ -3,8 +3,8 @@
 namespace ebb::plan {
 namespace {
 
-constexpr Duration first_pause = 10min;
-constexpr Duration longest_pause = 6h;
+constexpr Duration first_futility_pause = 10min;
+constexpr Duration longest_futility_pause = 6h;
 constexpr Duration pause_if_moving = 30s;
 
 void recount(Waiting& waiting, int count, Instant now) {
@@ -51,7 +51,7 @@ void WaitingList::note(const std::vector<Fate>& fates, Instant now) {
     if (!fates[i].ignored_worker.empty()) {
       waiting.ignored_worker = fates[i].ignored_worker;
       waiting.stuck = waiting.count;
-      waiting.futility.fail(now, first_pause, longest_pause);
+      waiting.futility.fail(now, first_futility_pause, longest_futility_pause);
       waiting.offered_since = never;
     } else if (fates[i].doubt_shared_capacity) {
       waiting.wants_own_worker = true;

@@ -30,7 +30,7 @@ TEST_CASE("the planner is safe under faults, and settles without flapping") {
                 pick(0, 1) == 1, static_cast<std::uint64_t>(pick(0, 1'000'000)));
     world.fault_rate = pick(0, 3) / 10.0;
     for (int steps = pick(1, 15); steps > 0; --steps) {
-      world.submit(pick(0, 5), pick(1, 30) * 1s, {pick(1, 9) * one_core, pick(0, 6) * 1024 * mebibyte},
+      world.submit(pick(0, 5), pick(1, 30) * 1s, {pick(1, 9) * one_core, pick(0, 6) * mebibyte * 1024},
                    pick(0, 9) > 0);
       world.boot = pick(0, 35) * 1s;
       world.blind = pick(0, 9) == 0;
@@ -59,7 +59,7 @@ TEST_CASE("one plan starts all that is missing, and later ones nothing more") {
         "max: 99, shapes: {a: {cores: 2, memory: 4Gi, price: 1}, b: {cores: 8, memory: 16Gi, price: 3.5}, "
         "c: {cores: 16, memory: 64Gi, price: 9}}");
     for (int kinds = pick(1, 6); kinds > 0; --kinds)
-      world.submit(pick(1, 4), 1h, {pick(1, 9) * one_core, pick(0, 20) * 1024 * mebibyte});
+      world.submit(pick(1, 4), 1h, {pick(1, 9) * one_core, pick(0, 20) * mebibyte * 1024});
     world.run(500ms);
     const auto started = world.starts.size();
     world.run(5s);

@@ -1,15 +1,20 @@
-"""Times ebb and its peers side by side: from a submit to the first start requested.
+"""Times ebb and its peers side by side: from a submit to the first start requested, or on Kubernetes to 200 pods.
 
 Each trial gets a new scheduler or a cluster with every node off, and submits at a random point of the
 autoscaler's cycle. The contenders take turns, so that a change in the machine's load hits all alike.
 """
 
 import argparse
+import http.client
+import json
 import os
 import random
+import ssl
 import statistics
+import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +27,10 @@ from distributed.deploy.spec import ProcessInterface  # noqa: E402
 from lab.base import kill_all_but, lines_of, processes, script, until  # noqa: E402
 from lab.daemon import Ebb  # noqa: E402
 from lab.dask import Dask  # noqa: E402
+from lab.kubernetes import HOST, Kubernetes, Namespace  # noqa: E402
 from lab.slurm import Slurm  # noqa: E402
+
+PODS = 200
 
 TUNED_ADAPTIVE = {"interval": "100ms", "target_duration": "100ms", "wait_count": 10}
 TUNED_SLURM = """SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
@@ -96,11 +104,60 @@ def slurm_power_saving(conf: str, folder: Path) -> float:
     )
 
 
+def pods_ebb(folder: Path, space: Namespace, spec: dict[str, object]) -> float:
+    dask = Dask(folder)
+    ebb = Ebb(folder)
+    ebb.start(space.pool(dask.url, spec, max=PODS))
+    until(lambda: ebb.status()["healthy"])
+    return dask.client.submit(*map(str, range(PODS)))
+
+
+def pods_parallel_client(folder: Path, space: Namespace, spec: dict[str, object]) -> float:
+    context = ssl.create_default_context(cafile=space.cluster.authority)
+    headers = {
+        "Authorization": f"Bearer {(folder / 'token').read_text()}",
+        "Content-Type": "application/json",
+    }
+    body = json.dumps({"metadata": {"generateName": "pod-"}, "spec": spec})
+
+    def create(count: int) -> None:
+        connection = http.client.HTTPSConnection(HOST, 6443, context=context)
+        for _ in range(count):
+            connection.request("POST", f"/api/v1/namespaces/{space.name}/pods", body, headers)
+            connection.getresponse().read()
+
+    began = time.time()
+    for _ in range(8):
+        threading.Thread(target=create, args=(PODS // 8,)).start()
+    return began
+
+
+def time_pods(begin: Callable[[Path, Namespace, dict[str, object]], float], folder: Path) -> float:
+    """The pods fit no node, so that starting them does not load the machine."""
+    cluster = Kubernetes(folder / "cluster")
+    try:
+        space = Namespace(cluster, folder, "ebb-workers")
+        watch = cluster.command("get", "--raw", f"/api/v1/namespaces/{space.name}/pods?watch=true")
+        events = subprocess.Popen(watch, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+        time.sleep(2)  # for the control plane to settle
+        began = begin(folder, space, space.worker_spec() | {"nodeSelector": {"no": "such"}})
+        added = (line for line in events if line.startswith(b'{"type":"ADDED"'))
+        for _ in range(PODS):
+            next(added)
+        return time.time() - began
+    finally:
+        cluster.close()
+
+
 CONTENDERS: dict[str, dict[str, Callable[[Path], float]]] = {
     "Dask": {
         "ebb": dask_ebb,
         "Adaptive, default": partial(dask_adaptive, {}),
         "Adaptive, tuned": partial(dask_adaptive, TUNED_ADAPTIVE),
+    },
+    "Kubernetes": {
+        "ebb": partial(time_pods, pods_ebb),
+        "a client with 8 connections": partial(time_pods, pods_parallel_client),
     },
     "Slurm": {
         "ebb": slurm_ebb,
@@ -124,9 +181,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--only", choices=CONTENDERS)
     options = parser.parse_args()
-    print(
-        f"Seconds from submit to the first start requested; {options.repeats} trials, {os.cpu_count()} cores.\n"
-    )
+    print(f"Seconds; {options.repeats} trials, {os.cpu_count()} cores.\n")
     print("| scheduler | autoscaler | median | range | times ebb's |\n|---|---|---|---|---|")
     for scheduler, contenders in CONTENDERS.items():
         if options.only not in (None, scheduler):

@@ -12,12 +12,22 @@ std::string format_heading(const io::Json& pool) {
   const auto busy = std::count_if(workers.begin(), workers.end(),
                                   [](const io::Json& worker) { return worker.at("busy") == true; });
   Names states{pool.at("healthy") == true ? "healthy" : "UNHEALTHY"};
+  if (pool.value("use", "") == "stuck") states.emplace_back("stuck");
   for (const char* state : {"paused", "draining", "removed"}) {
     if (pool.at(state) == true) states.emplace_back(state);
   }
   std::string text =
       fmt::format("{}: {}, {} waiting, {} of {} workers, {} busy\n", pool.at("name").get<std::string>(),
                   join(states, ", "), pool.at("pending").dump(), workers.size(), pool.at("max").dump(), busy);
+  if (pool.contains("clusters")) {
+    text = fmt::format("{}: {}, {}\n", pool.at("name").get<std::string>(), join(states, ", "),
+                       counted(pool.at("clusters"), "cluster"));
+  }
+  if (pool.contains("cleanup")) {
+    text += fmt::format("  deleted in {}, once it has been {}\n",
+                        format_duration(from_seconds(pool["cleanup"].at("in_seconds"))),
+                        pool["cleanup"].at("cause").get<std::string>());
+  }
   for (const char* list : {"problems", "notices"}) {
     for (const auto& line : pool.at(list))
       text += fmt::format("  ! {}\n", printable(line.get<std::string>()));

@@ -1,9 +1,7 @@
 #include "ebb/daemon/connect_check.hpp"
 
 #include "ebb/daemon/state_dir.hpp"
-#include "ebb/model/naming.hpp"
-#include "ebb/pool/probe.hpp"
-#include "ebb/pool/scaler.hpp"
+#include "ebb/pool/entry.hpp"
 
 namespace ebb::daemon {
 namespace {
@@ -21,25 +19,16 @@ Task<> gather(std::string part, Task<pool::Findings> check, pool::Findings* find
     findings->push_back({finding.level, fmt::format("{}: {}", part, finding.text)});
 }
 
-// One worker of each shape that the scaler starts.
-std::vector<pool::Batch> samples(const std::shared_ptr<const policy::Pool>& pool,
-                                 const pool::Context& context, std::size_t scaler) {
-  std::vector<pool::Batch> batches;
-  for (const auto& shape : pool->shapes) {
-    if (shape.scaler != scaler) continue;
-    batches.push_back({{Naming(context.owner, pool->name).make(shape.name, 0)},
-                       {pool, &shape},
-                       shape.size,
-                       "tcp://scheduler:8786"});
-  }
-  return batches;
-}
-
 Task<> check_pool(std::shared_ptr<const policy::Pool> pool, pool::Context context, pool::Findings* findings) {
+  if (pool->discovers) {
+    co_await gather("discover", dynamic_cast<const pool::DiscoveryRecipe&>(*pool->probe).check(context, pool),
+                    findings);
+    co_return;
+  }
   const auto probe = pool::make_probe(context, pool);
   co_await gather("probe", probe->check(), findings);
   for (std::size_t i = 0; i < pool->scalers.size(); ++i) {
-    auto batches = samples(pool, context, i);
+    auto batches = pool::samples(context, pool, i);
     const auto scaler = pool::make_scaler(context, *pool->scalers[i]);
     if (!batches.empty()) co_await gather("scaler", scaler->check(std::move(batches)), findings);
   }

@@ -11,13 +11,6 @@ namespace {
 
 const std::string owner_key = "owner";
 
-plan::Hold hold_named(std::string_view name) {
-  for (const auto hold : {plan::Hold::paused, plan::Hold::draining}) {
-    if (name_of(hold) == name) return hold;
-  }
-  return plan::Hold::none;
-}
-
 }  // namespace
 
 Daemon::Daemon(std::filesystem::path policy_file, bool dry_run) : policy_file_(std::move(policy_file)) {
@@ -46,12 +39,14 @@ void Daemon::run() {
   if (!site_.dry_run)
     serve_control(site_.state_dir, [this](const io::Json& request) { return handle(*this, request); });
   io::spawn(keep_house());
-  io::log("", {Level::info, "started",
-               fmt::format("ebb {} is watching {} as {}{}", EBB_VERSION, counted(std::ssize(pools_), "pool"),
-                           site_.owner, site_.dry_run ? " (dry run)" : "")});
+  io::log("",
+          {Level::info, "started",
+           fmt::format("ebb {} is watching {} as {}{}", EBB_VERSION, counted(std::ssize(entries_), "pool"),
+                       site_.owner, site_.dry_run ? " (dry run)" : "")});
   io::notify_service_manager("READY=1");
   io::run_loop();
   io::notify_service_manager("STOPPING=1");
+  for (auto* pool : pools()) pool->save_timers();
   flush();
   io::log("", {Level::info, "exiting", "exiting; all workers are left running"});
 }
@@ -81,14 +76,20 @@ void Daemon::refuse_unsafe(const policy::Policy& policy) {
 
   std::size_t workers = 0;
   for (const auto& stored : store_->pools()) {
-    const auto live = store_->live_workers(stored.name, io::moment());
+    const auto live = live_workers(stored.name);
     workers += live.size();
     const auto pool = std::ranges::find(policy.pools, stored.name, &policy::Pool::name);
     if (pool == policy.pools.end()) continue;
     const auto stranded = std::ranges::find_if(live, [&](const store::StoredWorker& worker) {
-      return (*pool)->scalers[(*pool)->shape_or_defaults(worker.record.shape).scaler]->identity !=
-             worker.record.scaler;
+      return (*pool)->scalers.empty() ||
+             (*pool)->scalers[(*pool)->shape_or_defaults(worker.record.shape).scaler]->identity !=
+                 worker.record.scaler;
     });
+    const auto running = entries_.find(stored.name);
+    if (running != entries_.end() && (*pool)->discovers && running->second->policy().discovers &&
+        running->second->policy().probe->identity != (*pool)->probe->identity) {
+      refuse((*pool)->line, stored.name + ": another kubeconfig or context for `discover` needs a restart");
+    }
     if (stranded == live.end()) continue;
     refuse((*pool)->line,
            fmt::format("{0}: the new scaler could not stop {1}; run `ebb drain {0}` first, or give the "
@@ -103,39 +104,47 @@ void Daemon::refuse_unsafe(const policy::Policy& policy) {
   if (!problems.empty()) throw policy::BadPolicy(std::move(problems));
 }
 
+std::vector<store::StoredWorker> Daemon::live_workers(const std::string& entry) {
+  auto workers = store_->live_workers(entry, io::moment());
+  for (const auto& pool : store_->pools_below(entry))
+    std::ranges::move(store_->live_workers(pool, io::moment()), std::back_inserter(workers));
+  return workers;
+}
+
 void Daemon::adopt(const policy::Policy& policy) {
   // Whatever can fail comes first.
-  std::map<std::string, plan::Hold> holds;
   std::vector<std::shared_ptr<const policy::Pool>> leftovers;
   for (const auto& stored : store_->pools()) {
-    holds[stored.name] = hold_named(stored.hold);
     const bool in_policy =
         std::ranges::find(policy.pools, stored.name, &policy::Pool::name) != policy.pools.end();
-    if (in_policy || pools_.contains(stored.name)) continue;
-    if (store_->live_workers(stored.name, io::moment()).empty()) {
+    if (in_policy || entries_.contains(stored.name)) continue;
+    if (live_workers(stored.name).empty() && store_->pools_below(stored.name).empty()) {
       store_->remove_pool(stored.name);
     } else {
       leftovers.push_back(policy::parse_pool(stored.name, stored.definition, stored.file, schema()));
     }
   }
-  const std::string owner = policy.name ? *policy.name : site_.owner.empty() ? default_owner() : site_.owner;
+  std::string owner = policy.name.value_or(site_.owner);
+  if (owner.empty()) owner = default_owner();
 
   io::set_log_level(policy.log_level);
   if (std::exchange(site_.owner, owner) != owner) {
     store_->set_setting(owner_key, owner);
-    for (const auto& [name, pool] : std::exchange(pools_, {})) pool->close();
+    for (const auto& [name, entry] : std::exchange(entries_, {})) entry->close();
   }
-  for (const auto& leftover : leftovers) open_pool(leftover, holds[leftover->name]);
+  for (const auto& leftover : leftovers) entries_[leftover->name] = pool::open_entry(site_, leftover);
   const auto removed_before = std::exchange(removed_, {});
-  for (const auto& [name, pool] : pools_) removed_.insert(name);
+  for (const auto& [name, entry] : entries_) removed_.insert(name);
   for (const auto& pool : policy.pools) {
     removed_.erase(pool->name);
-    if (!pools_.contains(pool->name)) open_pool(pool, holds[pool->name]);
-    pools_.at(pool->name)->set_policy(pool);
+    auto& entry = entries_[pool->name];
+    if (entry && entry->policy().discovers != pool->discovers) std::exchange(entry, nullptr)->close();
+    if (!entry) entry = pool::open_entry(site_, pool);
+    entry->set_policy(pool);
+    store_->save_pool({pool->name, pool->definition, pool->file});
   }
-  for (const auto& [name, pool] : pools_) {
-    pool->set_retiring(removed_.contains(name));
-    save(*pool);
+  for (const auto& [name, entry] : entries_) {
+    entry->set_retiring(removed_.contains(name));
     if (removed_.contains(name) && !removed_before.contains(name)) {
       io::log(name, {Level::info, "removed", "no longer in the policy; its workers stop as their work ends"});
     }
@@ -143,19 +152,10 @@ void Daemon::adopt(const policy::Policy& policy) {
   flush();
 }
 
-void Daemon::open_pool(const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold) {
-  (pools_[policy->name] = std::make_shared<pool::Pool>(site_, policy, hold))->open();
-}
-
-void Daemon::save(const pool::Pool& pool) {
-  const policy::Pool& policy = pool.fleet().policy();
-  store_->save_pool({policy.name, policy.definition, policy.file, std::string(name_of(pool.hold()))});
-}
-
-void Daemon::set_hold(const std::string& pool, plan::Hold hold) {
-  pools_.at(pool)->set_hold(hold);
-  save(*pools_.at(pool));
-  flush();
+std::vector<pool::Pool*> Daemon::pools() const {
+  std::vector<pool::Pool*> all;
+  for (const auto& [name, entry] : entries_) std::ranges::copy(entry->pools(), std::back_inserter(all));
+  return all;
 }
 
 io::Task<> Daemon::keep_house() {
@@ -183,15 +183,14 @@ void Daemon::flush() {
   }
   store_fault_.clear("the state database can be written again");
   if (!was_failing) return;
-  for (const auto& [name, pool] : pools_) pool->wake();
+  for (auto* pool : pools()) pool->wake();
 }
 
 void Daemon::drop_drained_pools() {
   std::erase_if(removed_, [&](const std::string& name) {
-    const auto pool = pools_.at(name);
-    if (!pool->fleet().workers().empty()) return false;
-    pool->close();
-    pools_.erase(name);
+    if (!entries_.at(name)->holds_nothing()) return false;
+    entries_.at(name)->close();
+    entries_.erase(name);
     store_->remove_pool(name);
     io::log(name, {Level::info, "removed", "has drained, and is forgotten"});
     return true;
@@ -210,12 +209,13 @@ std::string Daemon::status_line() const {
   std::int64_t workers = 0;
   std::int64_t waiting = 0;
   Names unhealthy;
-  for (const auto& [name, pool] : pools_) {
+  const auto all = pools();
+  for (const auto* pool : all) {
     workers += std::ssize(pool->fleet().workers());
     for (const auto& demand : pool->fleet().observation().demand) waiting += demand.count;
-    if (!pool->healthy()) unhealthy.push_back(name);
+    if (!pool->healthy()) unhealthy.push_back(pool->fleet().policy().name);
   }
-  return fmt::format("{}, {}, {} waiting{}", counted(std::ssize(pools_), "pool"), counted(workers, "worker"),
+  return fmt::format("{}, {}, {} waiting{}", counted(std::ssize(all), "pool"), counted(workers, "worker"),
                      waiting, unhealthy.empty() ? "" : "; unhealthy: " + excerpt(join(unhealthy, ", ")));
 }
 

@@ -23,8 +23,7 @@ Json to_json(const pool::Report::Worker& worker) {
           {"stops_in_seconds", worker.stops_in ? Json(to_seconds(*worker.stops_in)) : Json()}};
 }
 
-Json describe(const Daemon& daemon, const pool::Pool& pool, bool with_waiting) {
-  const pool::Report report = pool.report(with_waiting);
+Json describe(const Daemon& daemon, const pool::Report& report, bool with_waiting) {
   Json json{{"name", report.name},
             {"healthy", report.healthy},
             {"paused", report.hold == plan::Hold::paused},
@@ -37,6 +36,11 @@ Json describe(const Daemon& daemon, const pool::Pool& pool, bool with_waiting) {
             {"notices", texts(report.notices)},
             {"workers", Json::array()}};
   for (const auto& worker : report.workers) json["workers"].push_back(to_json(worker));
+  if (report.clusters) json["clusters"] = *report.clusters;
+  if (report.use) json["use"] = name_of(*report.use);
+  if (report.countdown)
+    json["cleanup"] = {{"in_seconds", to_seconds(report.countdown->left)},
+                       {"cause", report.countdown->cause}};
   if (with_waiting) json["waiting"] = Json::array();
   for (const auto& work : report.waiting) {
     json["waiting"].push_back(
@@ -45,20 +49,54 @@ Json describe(const Daemon& daemon, const pool::Pool& pool, bool with_waiting) {
   return json;
 }
 
+void add_pools(const Daemon& daemon, const pool::Entry& entry, bool with_waiting, Json& pools) {
+  for (const auto* pool : entry.pools())
+    pools.push_back(describe(daemon, pool->report(with_waiting), with_waiting));
+}
+
 Json status(const Daemon& daemon) {
   Json json{{"name", daemon.owner()}, {"problems", texts(daemon.problems())}, {"pools", Json::array()}};
-  for (const auto& [name, pool] : daemon.pools()) json["pools"].push_back(describe(daemon, *pool, false));
+  for (const auto& [name, entry] : daemon.entries()) {
+    if (const auto report = entry->report()) json["pools"].push_back(describe(daemon, *report, false));
+    add_pools(daemon, *entry, false, json["pools"]);
+  }
   return json;
 }
 
-pool::Pool& pool_named(const Daemon& daemon, const std::string& name) {
-  Names names;
-  for (const auto& [known, pool] : daemon.pools()) {
-    if (known == name) return *pool;
-    names.push_back(known);
+// What a name on the command line stands for: an entry of the policy, or one cluster that an entry has found.
+struct Target {
+  pool::Entry* entry = nullptr;
+  std::vector<pool::Pool*> pools;
+
+  Target(const Daemon& daemon, const std::string& name) {
+    Names names;
+    for (const auto& [known, each] : daemon.entries()) {
+      if (names.emplace_back(known) == name) entry = each.get();
+    }
+    if (entry != nullptr) pools = entry->pools();
+    for (auto* pool : daemon.pools()) {
+      if (entry == nullptr && pool->fleet().policy().name == name) pools = {pool};
+    }
+    if (entry != nullptr || !pools.empty()) return;
+    throw BadRequest(fmt::format("there is no pool '{}'{}", excerpt(name),
+                                 names.empty() ? "" : policy::suggestion(name, names)));
   }
-  throw BadRequest(fmt::format("there is no pool '{}'{}", excerpt(name),
-                               names.empty() ? "" : policy::suggestion(name, names)));
+
+  void set_hold(Daemon& daemon, plan::Hold hold) const {
+    if (entry != nullptr)
+      entry->set_hold(hold);
+    else
+      pools.front()->set_hold(hold);
+    daemon.flush();
+  }
+};
+
+Json explain(const Daemon& daemon, const Target& target) {
+  const auto report = target.entry != nullptr ? target.entry->report() : std::nullopt;
+  if (!report) return describe(daemon, target.pools.front()->report(true), true);
+  Json json = describe(daemon, *report, true);
+  add_pools(daemon, *target.entry, true, json["pools"] = Json::array());
+  return json;
 }
 
 Json done(const std::string& pool, const std::string& event, const std::string& message, Names workers = {}) {
@@ -76,29 +114,31 @@ Json handle(Daemon& daemon, const Json& request) {
     return {{"message", "reloaded"}};
   }
   const std::string name = request.at("pool");
-  pool::Pool& pool = pool_named(daemon, name);
-  if (command == "explain") return describe(daemon, pool, true);
+  const Target target(daemon, name);
+  if (command == "explain") return explain(daemon, target);
   if (command == "pause") {
-    daemon.set_hold(name, plan::Hold::paused);
+    target.set_hold(daemon, plan::Hold::paused);
     return done(name, command, "paused; nothing is started or stopped until `ebb resume`");
   }
   if (command == "resume") {
-    daemon.set_hold(name, plan::Hold::none);
+    target.set_hold(daemon, plan::Hold::none);
     return done(name, command, "resumed");
   }
   if (command != "drain") throw BadRequest("this daemon does not know the command " + excerpt(command));
   const std::string worker = request.value("worker", "");
   if (worker.empty()) {
-    daemon.set_hold(name, plan::Hold::draining);
+    target.set_hold(daemon, plan::Hold::draining);
     return done(name, command,
                 "draining; workers stop as their work ends, and none starts until `ebb resume`");
   }
-  if (!pool.dismiss(worker, "an admin drained it")) {
+  const auto holder = std::ranges::find_if(
+      target.pools, [&](auto* pool) { return pool->dismiss(worker, "an admin drained it"); });
+  if (holder == target.pools.end()) {
     throw BadRequest(fmt::format("{} has no worker '{}'", name, excerpt(worker)));
   }
   return done(name, command,
               fmt::format("{} stops once its work has ended{}", worker,
-                          pool.hold() == plan::Hold::paused ? " and the pool is resumed" : ""),
+                          (*holder)->hold() == plan::Hold::paused ? " and the pool is resumed" : ""),
               {worker});
 }
 

@@ -71,7 +71,11 @@ struct Connection::State {
   bool timed_out = false;
 
   void check(const ErrorCode& error) const {
-    if (timed_out) throw Failure("no answer within {}", format_duration(allowed));
+    if (timed_out) throw Silence("no answer within {}", format_duration(allowed));
+    const bool unreachable = error == asio::error::connection_refused ||
+                             error == asio::error::host_unreachable || error == asio::error::timed_out ||
+                             error == asio::error::connection_reset;
+    if (unreachable) throw Silence("{}", error.message());
     if (error) throw Failure("{}", error.message());
   }
 };

@@ -40,6 +40,8 @@ void to_journal(std::string_view pool, const Event& event, const std::string& li
                fmt::format("PRIORITY={}", priorities.at(static_cast<std::size_t>(event.level))),
                "SYSLOG_IDENTIFIER=ebb", "EBB_EVENT=" + event.name};
   if (!pool.empty()) fields.push_back(fmt::format("EBB_POOL={}", pool));
+  // A discovered cluster's lines also tell the story of its entry.
+  if (contains(pool, "/")) fields.push_back(fmt::format("EBB_POOL={}", pool.substr(0, pool.find('/'))));
   if (!event.shape.empty()) fields.push_back("EBB_SHAPE=" + event.shape);
   for (std::size_t i = 0; i < std::min(event.workers.size(), most_worker_fields); ++i) {
     if (!event.workers[i].empty()) fields.push_back("EBB_WORKER=" + event.workers[i]);

@@ -95,6 +95,11 @@ void Fleet::note_omitted(Worker& worker, Instant began, Instant now) {
     return;
 
   worker.omitted_at = std::min(worker.omitted_at, now);
+  if (policy_->scalers[worker.rules->scaler]->list_is_exact) {
+    worker.ended = true;
+    lose(worker, "it no longer exists", false, now);
+    return;
+  }
   const Instant second_list = worker.omitted_at + second_list_after;
   if (began < second_list) {
     want_list(worker, second_list);

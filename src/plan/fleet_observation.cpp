@@ -7,9 +7,9 @@
 namespace ebb::plan {
 
 void Fleet::observe(Observation observation) {
-  const Duration blind = observed_ && blind_since_ != never ? observation.ended - observation_.ended : 0s;
+  const Duration blind = observed_ && read_failed_ ? observation.ended - observation_.ended : 0s;
   observation_ = std::move(observation);
-  blind_since_ = never;
+  read_failed_ = false;
   if (!std::exchange(observed_, true)) {
     for (auto& sight : sights_) {
       if (!sight.known) sight.wanted_at = observation_.ended;
@@ -24,9 +24,21 @@ void Fleet::observe(Observation observation) {
     follow_work(worker, blind);
   }
   if (observation_.unseen_work) credit_unseen_work();
+  usage_.observed(observation_.usage, is_stuck(), observation_.began, observation_.ended);
 }
 
-void Fleet::observe_failed(Instant now) { blind_since_ = std::min(blind_since_, now); }
+void Fleet::observe_failed(Instant now, bool silent) {
+  read_failed_ = true;
+  usage_.failed(silent, now);
+}
+
+// Whether nothing that ebb could start is going to run the waiting work.
+bool Fleet::is_stuck() const {
+  for (std::size_t i = 0; i < observation_.demand.size() && !policy_->shapes.empty(); ++i) {
+    if (waiting_[i].stuck < waiting_[i].count) return false;
+  }
+  return true;
+}
 
 const Member* Fleet::find_member(std::string_view name) const {
   const auto found = members_.find(name);

@@ -54,6 +54,8 @@ void add_bins(Pass& pass, Market& market) {
 
 Obstacle closure_of(Pass& pass, const policy::Shape& shape) {
   if (pass.conditions.hold == Hold::draining) return Obstacle::pool_draining;
+  if (pass.fleet.usage().timers().cleaned_up) return Obstacle::cleaned_up;
+  if (pass.conditions.room <= 0) return Obstacle::shared_max;
   if (!pass.conditions.can_record) return Obstacle::cannot_record;
   if (!pass.fleet.sight(shape.scaler).known) return Obstacle::scaler_blind;
   return pass.reached(pass.fleet.health(shape.name).paused_until()) ? Obstacle::none : Obstacle::backing_off;
@@ -98,6 +100,7 @@ Room room_in(const Pass& pass) {
     --room.workers;
     if (seat.worker->rules != &pass.policy.defaults) --room.by_shape[index_of(pass, seat.worker->rules)];
   }
+  room.workers = std::min(room.workers, pass.conditions.room);
   return room;
 }
 

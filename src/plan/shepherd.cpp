@@ -60,7 +60,10 @@ class Shepherd {
       return "gone";
     }
     if (worker.ended) return stop_at_once(worker, worker.in_service() ? "it has ended" : worker.stop_reason);
-    if (pass_.fleet.blind()) return tend_blind(seat);
+    // The fresh read that found the whole cluster abandoned was the last that its scheduler may answer.
+    if (pass_.fleet.usage().timers().cleaned_up && !worker.busy())
+      return stop_at_once(worker, "its cluster is being deleted");
+    if (pass_.fleet.blind()) return tend_blind(worker);
     if (!pass_.can_see(worker)) return "held, because its scaler's list cannot be read";
     if (worker.omitted_again_at != never) pass_.read_since(worker.omitted_again_at);
     if (worker.source != pass_.policy.probe->identity && !worker.lost) {
@@ -73,13 +76,9 @@ class Shepherd {
     return tend_outgoing(seat);
   }
 
-  std::string_view tend_blind(Seat& seat) {
-    const auto& give_up_after = pass_.policy.probe->give_up_after;
-    if (give_up_after && pass_.fleet.blind_since() != never) {
-      seat.verdict.until = pass_.fleet.blind_since() + *give_up_after;
-      if (pass_.reached(seat.verdict.until) && pass_.can_see(*seat.worker)) {
-        return stop_at_once(*seat.worker, "its scheduler has been silent for give_up_after");
-      }
+  std::string_view tend_blind(const Worker& worker) {
+    if (pass_.fleet.usage().has_given_up(pass_.policy) && pass_.can_see(worker)) {
+      return stop_at_once(worker, "its scheduler has been silent for give_up_after");
     }
     return "held, because the scheduler cannot be read";
   }

@@ -45,6 +45,7 @@ std::string needs_of(const Fleet& fleet, const Demand& demand) {
 std::string explain_obstacle(const Fleet& fleet, const Demand& demand, Obstacle obstacle, Instant now) {
   switch (obstacle) {
     case Obstacle::no_shape:
+      if (fleet.policy().shapes.empty()) return "this pool starts no workers";
       return fmt::format("no shape can run it (it needs {})", needs_of(fleet, demand));
     case Obstacle::never_enough:
       return fmt::format("it needs {}, more than this pool can have at once (max is {})",
@@ -61,6 +62,10 @@ std::string explain_obstacle(const Fleet& fleet, const Demand& demand, Obstacle 
       return "the state database cannot be written";
     case Obstacle::pool_draining:
       return "the pool is being drained";
+    case Obstacle::cleaned_up:
+      return "the cluster has been cleaned up, and nothing has happened on it since";
+    case Obstacle::shared_max:
+      return "the clusters of this entry are together at its max";
     case Obstacle::pool_max:
       return fmt::format("the pool is at its max of {}", fleet.policy().max);
     default:
@@ -160,7 +165,7 @@ std::vector<Notice> notices(const Fleet& fleet, const Plan& plan, Instant now) {
   for (std::size_t i = 0; i < plan.fates.size(); ++i) {
     const Fate& fate = plan.fates[i];
     if (fate.stuck > 0) add("stuck", i);
-    if (fate.obstacle == Obstacle::no_shape) add("no_shape", i);
+    if (fate.obstacle == Obstacle::no_shape && !fleet.policy().shapes.empty()) add("no_shape", i);
     if (fate.obstacle == Obstacle::never_enough) add("never_enough", i);
   }
   return all;

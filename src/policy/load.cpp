@@ -56,7 +56,7 @@ Policy read_policy(const Field& root, const Schema& schema) {
     policy.log_level = static_cast<Level>(std::ranges::find(levels, *level) - levels.begin());
   }
   for (const auto& entry : top.require("pools").entries()) {
-    policy.pools.push_back(std::make_shared<Pool>(read_pool(entry, schema)));
+    policy.pools.push_back(std::make_shared<Pool>(read_pool(entry, schema, false)));
   }
   refuse_shared_nodes(policy, root.source());
   return policy;
@@ -83,7 +83,7 @@ std::shared_ptr<const Pool> parse_pool(const std::string& name, const std::strin
                                        const std::filesystem::path& file, const Schema& schema) {
   Source source{file};
   const Node root = parse_document(definition, file, source.problems);
-  auto pool = std::make_shared<Pool>(read_pool(Field(&root, name, 1, source), schema));
+  auto pool = std::make_shared<Pool>(read_pool(Field(&root, name, 1, source), schema, true));
   if (!source.problems.empty()) throw BadPolicy(std::move(source.problems));
   return pool;
 }

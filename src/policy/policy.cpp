@@ -4,6 +4,14 @@
 
 namespace ebb::policy {
 
+void Cleanup::set_idle(std::optional<Duration> limit) {
+  idle = limit;
+  if (connected_follows_idle) connected = limit ? std::optional(*limit * 4) : std::nullopt;
+  // A client never shortens a cluster's life.
+  else if (connected && limit)
+    connected = std::max(*connected, *limit);
+}
+
 const Shape* Pool::find_shape(std::string_view shape) const {
   const auto found = std::ranges::find(shapes, shape, &Shape::name);
   return found == shapes.end() ? nullptr : &*found;

@@ -6,6 +6,7 @@
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
+#include "ebb/policy/command_line.hpp"
 
 namespace ebb::policy {
 namespace {
@@ -82,7 +83,7 @@ void read_scaler(const Field& field, const Schema& schema, Pool& pool) {
   std::vector<Shape> served;
   std::ranges::copy_if(pool.shapes, std::back_inserter(served),
                        [&](const Shape& shape) { return shape.scaler == index; });
-  auto scaler = (*reader)(section, served);
+  auto scaler = (*reader)(section, pool, served);
   scaler->definition = to_yaml(*field.node());
   for (auto& shape : pool.shapes) {
     if (shape.scaler == index) shape.version = scaler->version(shape);
@@ -118,6 +119,38 @@ void read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool)
   for (const auto& scaler : scalers) read_scaler(scaler, schema, pool);
 }
 
+void read_limits(Section& section, Pool& pool) {
+  const auto max = section.require("max").integer();
+  pool.max = max.value_or(0);
+  for (const auto& [key, value] : {std::pair("min", &pool.min), std::pair("spare", &pool.spare)}) {
+    *value = section[key].integer().value_or(0);
+    if (max && *value > *max) section[key].error(fmt::format("{} is above max, {}", *value, *max));
+  }
+  pool.max_age = section["max_age"].duration_or_never(std::nullopt, 1s);
+}
+
+Cleanup read_cleanup(const Field& field) {
+  auto section = field.section();
+  Cleanup cleanup;
+  cleanup.connected_follows_idle = !section["connected"];
+  cleanup.set_idle(section.require("idle").duration_or_never(std::nullopt, 1s));
+  cleanup.connected = section["connected"].duration_or_never(cleanup.connected, 1s);
+  cleanup.holding = section["holding"].duration_or_never(std::nullopt, 1s);
+  cleanup.stuck = section["stuck"].duration_or_never(std::nullopt, 1s);
+  cleanup.command = read_command(section["command"], {"owner", "pool"});
+  return cleanup;
+}
+
+void read_tenancy(Section& section, Pool& pool) {
+  for (const char* key : {"max_per_cluster", "allow"}) {
+    if (section[key] && !pool.discovers) section[key].error("only a pool with probe.discover has clusters");
+  }
+  pool.max_per_cluster = section["max_per_cluster"].integer();
+  auto allow = section["allow"].section();
+  pool.allow = {allow["min"].integer(), allow["max"].integer(), allow["cores"].parse(parse_cores),
+                allow["memory"].memory(), allow["cleanup_idle"].duration(1s)};
+}
+
 }  // namespace
 
 void check_name(std::string_view name, const Field& field) {
@@ -129,8 +162,9 @@ void check_name(std::string_view name, const Field& field) {
   }
 }
 
-Pool read_pool(const Field& field, const Schema& schema) {
+Pool read_pool(const Field& field, const Schema& schema, bool removed) {
   Pool pool;
+  pool.removed = removed;
   pool.name = field.label();
   pool.line = field.line();
   pool.definition = to_yaml(*field.node());
@@ -138,16 +172,21 @@ Pool read_pool(const Field& field, const Schema& schema) {
   check_name(pool.name, field);
 
   auto section = field.section();
-  const auto max = section.require("max").integer();
-  pool.max = max.value_or(0);
-  pool.min = section["min"].integer().value_or(0);
-  pool.spare = section["spare"].integer().value_or(0);
-  if (max && pool.min > *max) section["min"].error(fmt::format("{} is above max, {}", pool.min, *max));
-  if (max && pool.spare > *max) section["spare"].error(fmt::format("{} is above max, {}", pool.spare, *max));
-  pool.max_age = section["max_age"].duration_or_never(std::nullopt, 1s);
-  read_timing(section, pool.defaults);
-  read_shapes_and_scalers(section, schema, pool);
-  read_probe(section.require("probe"), schema, pool);
+  const Field probe = section.require("probe");
+  pool.discovers = probe && probe.node()->find("discover") != nullptr;
+  if (section["cleanup"]) pool.cleanup = read_cleanup(section["cleanup"]);
+  read_tenancy(section, pool);
+  // With no scaler, a pool only cleans up or protects.
+  if (section["scaler"] || section["shapes"] || (!pool.cleanup && !pool.discovers)) {
+    read_limits(section, pool);
+    read_timing(section, pool.defaults);
+    read_shapes_and_scalers(section, schema, pool);
+  } else {
+    pool.max = section["max"].integer().value_or(0);
+  }
+  read_probe(probe, schema, pool);
+  if (pool.cleanup && pool.probe && !pool.probe->reports_usage)
+    section["cleanup"].error("only a Dask cluster can be cleaned up");
   return pool;
 }
 

@@ -19,12 +19,15 @@ std::uint64_t random_seed() {
 
 }  // namespace
 
-Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold)
+Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::shared_ptr<Steward> steward)
     : site_(std::move(site)),
       policy_(policy),
       fleet_(site_.owner, policy, random_seed()),
-      hold_(hold),
-      probe_fault_(policy->name, "probe_failed") {
+      hold_(plan::hold_named(site_.store->hold(policy->name))),
+      probe_fault_(policy->name, "probe_failed"),
+      steward_(std::move(steward)),
+      cleanup_fault_(policy->name, "cleanup_failed") {
+  fleet_.usage().restore(site_.store->timers(policy->name));
   for (const auto& stored : site_.store->live_workers(policy->name, io::moment())) {
     fleet_.restore(stored.record, stored.phase, io::now());
   }
@@ -44,7 +47,8 @@ void Pool::close() {
 }
 
 Context Pool::context(std::function<void()> changed) const {
-  return {site_.owner, policy_->name, site_.state_dir, policy_->file.parent_path(), std::move(changed)};
+  return {site_.owner,        policy_->name, site_.state_dir, policy_->file.parent_path(),
+          std::move(changed), site_.dry_run};
 }
 
 void Pool::equip(const std::shared_ptr<const policy::Pool>& policy) {
@@ -88,12 +92,16 @@ void Pool::set_policy(const std::shared_ptr<const policy::Pool>& policy) {
 
 void Pool::set_hold(plan::Hold hold) {
   hold_ = hold;
+  site_.store->set_hold(policy_->name, std::string(name_of(hold)));
   wake();
 }
 
 void Pool::set_retiring(bool retiring) {
-  retiring_ = retiring;
-  wake();
+  if (std::exchange(retiring_, retiring) != retiring) wake();
+}
+
+void Pool::set_sidelined(bool sidelined) {
+  if (std::exchange(sidelined_, sidelined) != sidelined) wake();
 }
 
 bool Pool::dismiss(const std::string& worker, const std::string& reason) {
@@ -104,8 +112,14 @@ bool Pool::dismiss(const std::string& worker, const std::string& reason) {
 }
 
 plan::Conditions Pool::conditions() const {
-  return {.hold = retiring_ && hold_ == plan::Hold::none ? plan::Hold::draining : hold_,
-          .can_record = site_.store->problem().empty()};
+  return {.hold = (retiring_ || sidelined_) && hold_ == plan::Hold::none ? plan::Hold::draining : hold_,
+          .can_record = site_.store->problem().empty(),
+          .room = steward_->room()};
+}
+
+bool Pool::has_listed() const {
+  return std::ranges::all_of(
+      supplies_, [&](const auto& supply) { return fleet_.sight(supply->index).known || supply->fault; });
 }
 
 bool Pool::healthy() const {
@@ -116,7 +130,11 @@ bool Pool::healthy() const {
 Report Pool::report(bool with_waiting) const {
   Report report = make_report(fleet_, conditions(), io::now(), with_waiting);
   report.healthy = healthy();
-  if (probe_fault_) report.problems.push_back(probe_fault_.message());
+  report.countdown = countdown();
+  for (const auto& notice : notices_) report.notices.push_back(notice.text);
+  for (const io::Fault* fault : {&probe_fault_, &cleanup_fault_}) {
+    if (*fault) report.problems.push_back(fault->message());
+  }
   for (const auto& supply : supplies_) {
     if (supply->fault) report.problems.push_back(supply->fault.message());
   }
@@ -166,7 +184,9 @@ bool Pool::publish() {
 }
 
 void Pool::log_notices(const plan::Plan& plan, Instant now) {
-  for (auto& notice : plan::notices(fleet_, plan, now)) {
+  auto notices = plan::notices(fleet_, plan, now);
+  notices.insert(notices.end(), notices_.begin(), notices_.end());
+  for (auto& notice : notices) {
     if (noticed_at_.insert_or_assign(notice.key, now).second) {
       io::log(policy_->name, {Level::warning, "notice", std::move(notice.text)});
     }

@@ -21,6 +21,21 @@ void Pool::carry_out(const Action& action) {
   }
 }
 
+void Pool::evacuate(Names members) {
+  if (!site_.dry_run && hold_ != plan::Hold::paused)
+    io::spawn(move_results(shared_from_this(), std::move(members)));
+}
+
+Task<> Pool::move_results(Self /*self*/, Names members) {
+  try {
+    const auto probe = probe_;
+    co_await probe->drain(std::move(members));
+  } catch (const std::exception& error) {
+    io::log(policy_->name, {Level::debug, "call_failed",
+                            fmt::format("cannot move results off a cordoned node: {}", error.what())});
+  }
+}
+
 Batch Pool::batch_of(const std::string& shape, Names names) const {
   std::shared_ptr<const policy::Shape> rules(policy_, policy_->find_shape(shape));
   if (!rules) {

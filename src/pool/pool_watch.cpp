@@ -16,37 +16,41 @@ void Pool::want_read() {
 }
 
 Task<> Pool::read_loop(Self /*self*/) {
-  plan::Backoff retry;
   Instant polled_at = long_ago;
-  Instant routine_read_at = long_ago;
   while (!closed_) {
-    const auto probe = probe_;
-    const Instant read_due = stale_ ? long_ago : std::min(routine_read_at, fleet_.observation().stale_at);
+    const Instant read_due = stale_ ? long_ago : std::min(routine_read_at_, fleet_.observation().stale_at);
     const Instant paced =
-        std::max(std::min(read_due, polled_at + policy_->probe->interval), probe->pacer().free_at());
-    const Instant due = std::max(std::min(read_at_, paced), retry.until);
-    if (co_await read_signal_.wait_until(due)) continue;
-
+        std::max(std::min(read_due, polled_at + policy_->probe->interval), probe_->pacer().free_at());
+    if (co_await read_signal_.wait_until(std::max(std::min(read_at_, paced), read_retry_.until))) continue;
     polled_at = io::now();
-    try {
-      bool needed = std::min(read_at_, read_due) <= polled_at;
-      if (!needed) needed = co_await probe->changed();
-      if (!needed) continue;
-      const Duration spent = probe->pacer().spent();
-      co_await read(probe);
-      // Routine reads take at most a third of the allowance, so that news is not kept waiting.
-      routine_read_at = io::now() + std::max(probe->read_every(),
-                                             (probe->pacer().spent() - spent) * 3 * Pacer::time_per_load);
-      retry = {};
-    } catch (const std::exception& error) {
-      fleet_.observe_failed(io::now());
+    co_await poll(std::min(read_at_, read_due) <= polled_at);
+    if (!closed_) co_await consider_cleanup();
+  }
+}
+
+Task<> Pool::poll(bool must_read) {
+  const auto probe = probe_;
+  const Instant began = io::now();
+  try {
+    if (!must_read && !co_await probe->changed()) {
+      fleet_.usage().confirmed(began, io::now());
+      co_return;
+    }
+    const Duration spent = probe->pacer().spent();
+    co_await read(probe);
+    // Routine reads take at most a third of the allowance, so that news is not kept waiting.
+    routine_read_at_ = io::now() + std::max(probe->read_every(),
+                                            (probe->pacer().spent() - spent) * 3 * Pacer::time_per_load);
+    read_retry_ = {};
+  } catch (const std::exception& error) {
+    fleet_.observe_failed(io::now(), dynamic_cast<const Silence*>(&error) != nullptr);
+    if (!closed_)
       probe_fault_.raise(
           fmt::format("cannot read the scheduler, so nothing is started or stopped: {}", error.what()));
-      retry.fail(io::now(), first_retry, longest_read_retry);
-      stale_ = true;
-    }
-    wake();
+    read_retry_.fail(io::now(), first_retry, longest_read_retry);
+    stale_ = true;
   }
+  wake();
 }
 
 Task<> Pool::read(std::shared_ptr<Probe> probe) {

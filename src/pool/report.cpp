@@ -11,6 +11,7 @@ Report make_report(const plan::Fleet& fleet, const plan::Conditions& conditions,
   Report report;
   report.name = fleet.policy().name;
   report.hold = conditions.hold;
+  if (!fleet.blind() && fleet.observation().usage) report.use = fleet.usage().timers().use;
   report.min = fleet.policy().min;
   report.max = fleet.policy().max;
   for (auto& notice : plan::notices(fleet, plan, now)) report.notices.push_back(std::move(notice.text));

@@ -3,16 +3,30 @@
 #include <algorithm>
 
 #include "ebb/model/hostlist.hpp"
+#include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 
 namespace ebb::pool {
+
+std::vector<Batch> samples(const Context& context, const std::shared_ptr<const policy::Pool>& pool,
+                           std::size_t scaler) {
+  std::vector<Batch> batches;
+  for (const auto& shape : pool->shapes) {
+    if (shape.scaler != scaler) continue;
+    batches.push_back({{Naming(context.owner, pool->name).make(shape.name, 0)},
+                       {pool, &shape},
+                       shape.size,
+                       "tcp://scheduler:8786"});
+  }
+  return batches;
+}
 
 policy::Variables placeholders(const Context& context, const Batch& batch) {
   const auto gpus = std::max(batch.shape->gpus, static_cast<int>(batch.size.amount("gpu")));
   return {{"name", batch.names.at(0)},
           {"hostlist", compress_hostlist(batch.names)},
           {"owner", context.owner},
-          {"pool", context.pool},
+          {"pool", context.pool.substr(0, context.pool.find('/'))},  // of a discovered cluster, its entry
           {"shape", batch.shape->name},
           {"cores", format_cores(batch.size.millicores)},
           {"memory", std::to_string(batch.size.memory)},

@@ -249,6 +249,7 @@ Names read_worker_command(const policy::Field& field) {
 }  // namespace
 
 std::shared_ptr<policy::ScalerSettings> read_command_scaler(policy::Section& section,
+                                                            const policy::Pool& /*pool*/,
                                                             const std::vector<policy::Shape>& shapes) {
   auto recipe = std::make_shared<CommandRecipe>();
   recipe->identity = "command";

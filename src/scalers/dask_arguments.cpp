@@ -39,8 +39,7 @@ class Options {
   std::size_t first_;
 };
 
-}  // namespace
-
+// Where the options begin, if these arguments are a Dask worker's own.
 std::optional<std::size_t> dask_worker_options(const Names& arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const auto word = arguments[i].substr(arguments[i].rfind('/') + 1);
@@ -50,9 +49,37 @@ std::optional<std::size_t> dask_worker_options(const Names& arguments) {
   return std::nullopt;
 }
 
+// The part of a shell script, as after `sh -c`, that runs a Dask worker. Nothing if quotes, substitutions or
+// redirections make it unclear where that ends.
+std::optional<std::string_view> worker_in_script(std::string_view script) {
+  const auto at = std::min(script.find("dask worker "), script.find("dask-worker "));
+  if (at == std::string_view::npos || script.substr(0, at).find_first_of("'\"#") != std::string_view::npos)
+    return std::nullopt;
+  const auto command = trim(script.substr(at, script.find_first_of(";&|\n", at) - at));
+  return command.find_first_of("'\"`\\#<>(") == std::string_view::npos ? std::optional(command)
+                                                                       : std::nullopt;
+}
+
+}  // namespace
+
+bool runs_dask_worker(const Names& arguments) {
+  return dask_worker_options(arguments) || std::ranges::any_of(arguments, [](const std::string& each) {
+           return worker_in_script(each).has_value();
+         });
+}
+
 Names fit_dask_worker(Names arguments, const std::string& name, const policy::Shape& shape) {
   const auto first = dask_worker_options(arguments);
-  if (!first) return arguments;
+  if (!first) {
+    for (auto& argument : arguments) {
+      const auto part = worker_in_script(argument);
+      if (!part) continue;
+      const auto pieces = split(*part, ' ');
+      argument.replace(static_cast<std::size_t>(part->data() - argument.data()), part->size(),
+                       join(fit_dask_worker({pieces.begin(), pieces.end()}, name, shape), " "));
+    }
+    return arguments;
+  }
   Options options(arguments, *first);
   // Both sizes are for each process.
   const auto processes =

@@ -90,7 +90,15 @@ class CommandController : public Controller {
     const auto parts = words(fixed);
     Names arguments(parts.begin(), parts.end());
     if (!last.empty()) arguments.push_back(last);
-    io::Exit exit = co_await io::run_successfully(command(std::move(arguments)));
+    io::Exit exit;
+    try {
+      exit = co_await io::run_successfully(command(std::move(arguments)));
+    } catch (const Failure& failure) {
+      const bool silent =
+          contains(failure.what(), "Unable to contact") || contains(failure.what(), "did not finish");
+      if (silent) throw Silence("{}", failure.what());
+      throw;
+    }
     meter_(last.empty() ? fixed : fixed + " ...", exit.waited);
     co_return std::move(exit.output);
   }

@@ -54,6 +54,19 @@ constexpr std::array migrations{R"(
     must_leave TEXT NOT NULL,
     PRIMARY KEY (pool, name)
   ) WITHOUT ROWID;
+)",
+                                R"(
+  CREATE TABLE holds (pool TEXT PRIMARY KEY, hold TEXT NOT NULL);
+  INSERT INTO holds SELECT name, hold FROM pools;
+  ALTER TABLE pools DROP COLUMN hold;
+  CREATE TABLE timers (
+    pool TEXT PRIMARY KEY,
+    use TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    unchanged_for INTEGER NOT NULL,
+    silent_for INTEGER NOT NULL,
+    cleaned_up INTEGER NOT NULL
+  );
 )"};
 
 int checked_version(SQLite::Database& database) {

@@ -55,12 +55,38 @@ std::optional<std::string> Store::setting(const std::string& key) {
 
 std::vector<StoredPool> Store::pools() {
   std::vector<StoredPool> pools;
-  auto& query = prepare("SELECT name, definition, file, hold FROM pools");
+  auto& query = prepare("SELECT name, definition, file FROM pools");
   while (query.executeStep()) {
     const auto text = [&](int column) { return query.getColumn(column).getString(); };
-    pools.push_back({text(0), text(1), text(2), text(3)});
+    pools.push_back({text(0), text(1), text(2)});
   }
   return pools;
+}
+
+Names Store::pools_below(const std::string& entry) {
+  Names names;
+  auto& query = prepare("SELECT pool FROM holds WHERE pool > ?1 || '/' AND pool < ?1 || '0'", entry);
+  while (query.executeStep()) names.push_back(query.getColumn(0).getString());
+  return names;
+}
+
+std::string Store::hold(const std::string& pool) {
+  std::string hold;
+  auto& query = prepare("SELECT hold FROM holds WHERE pool = ?", pool);
+  while (query.executeStep()) hold = query.getColumn(0).getString();
+  return hold;
+}
+
+UsageTimers Store::timers(const std::string& pool) {
+  UsageTimers timers;
+  auto& query = prepare(
+      "SELECT use, signature, unchanged_for, silent_for, cleaned_up FROM timers WHERE pool = ?", pool);
+  while (query.executeStep()) {
+    timers = {named(query.getColumn(0).getString(), Use::empty), query.getColumn(1).getString(),
+              query.getColumn(2).getInt64() * 1ms, query.getColumn(3).getInt64() * 1ms,
+              query.getColumn(4).getInt() != 0};
+  }
+  return timers;
 }
 
 std::vector<StoredWorker> Store::live_workers(const std::string& pool, Moment now) {
@@ -97,13 +123,27 @@ void Store::set_setting(std::string key, std::string value) {
 
 void Store::save_pool(StoredPool pool) {
   queue_.emplace_back([this, pool = std::move(pool)] {
-    execute("INSERT OR REPLACE INTO pools VALUES (?, ?, ?, ?)", pool.name, pool.definition, pool.file,
-            pool.hold);
+    execute("INSERT OR REPLACE INTO pools VALUES (?, ?, ?)", pool.name, pool.definition, pool.file);
   });
 }
 
+void Store::set_hold(std::string pool, std::string hold) {
+  queue_.emplace_back([this, pool = std::move(pool), hold = std::move(hold)] {
+    execute("INSERT OR REPLACE INTO holds VALUES (?, ?)", pool, hold);
+  });
+}
+
+void Store::save_timers(std::string pool, UsageTimers timers) {
+  unsaved_timers_[std::move(pool)] = std::move(timers);
+}
+
 void Store::remove_pool(std::string name) {
-  queue_.emplace_back([this, name = std::move(name)] { execute("DELETE FROM pools WHERE name = ?", name); });
+  unsaved_timers_.erase(name);
+  queue_.emplace_back([this, name = std::move(name)] {
+    execute("DELETE FROM pools WHERE name = ?", name);
+    execute("DELETE FROM holds WHERE pool = ?", name);
+    execute("DELETE FROM timers WHERE pool = ?", name);
+  });
 }
 
 void Store::record(const std::string& pool, std::vector<WorkerChange> changes, Moment now) {
@@ -166,16 +206,22 @@ void Store::end_life(std::int64_t worker, std::int64_t at, bool estimated) {
 }
 
 bool Store::flush() {
-  if (queue_.empty()) return true;
+  if (queue_.empty() && unsaved_timers_.empty()) return true;
   try {
     SQLite::Transaction transaction(*database_);
     for (const auto& write : queue_) write();
+    for (const auto& [pool, timers] : unsaved_timers_) {
+      execute("INSERT OR REPLACE INTO timers VALUES (?, ?, ?, ?, ?, ?)", pool,
+              std::string(name_of(timers.use)), timers.signature, timers.unchanged_for / 1ms,
+              timers.silent_for / 1ms, int{timers.cleaned_up});
+    }
     transaction.commit();
   } catch (const SQLite::Exception& error) {
     problem_ = error.what();
     return false;
   }
   queue_.clear();
+  unsaved_timers_.clear();
   problem_.clear();
   return true;
 }

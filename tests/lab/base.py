@@ -56,9 +56,17 @@ def processes():
     return found
 
 
+def is_in_a_lab(pid):
+    """Kubernetes and systemd run in namespaces of their own, which their scripts take down."""
+    try:
+        return os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return True
+
+
 def kill_all_but(spared):
     def none_left():
-        left = set(processes()) - set(spared)
+        left = {pid for pid in set(processes()) - set(spared) if not is_in_a_lab(pid)}
         for pid in left:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)

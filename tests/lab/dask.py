@@ -14,10 +14,10 @@ ROUTES = [f"distributed.http.scheduler.{name}" for name in ("prometheus", "info"
 class Dask:
     """A real scheduler, and a client in a process of its own, so that both can be of either version."""
 
-    def __init__(self, folder, version="current", api=False, prometheus=True, prefix="", flags=()):
+    def __init__(self, folder, version="current", api=False, prometheus=True, prefix="", host="127.0.0.1"):
         self.folder, self.python = folder, PYTHONS[version]
         port, http = free_port(), free_port()
-        self.address, self.url = f"tcp://127.0.0.1:{port}", f"http://127.0.0.1:{http}{prefix}"
+        self.address, self.url = f"tcp://{host}:{port}", f"http://127.0.0.1:{http}{prefix}"
         environment = dict(os.environ)
         if api:
             environment["DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES"] = json.dumps(ROUTES)
@@ -29,8 +29,7 @@ class Dask:
             "-m",
             "distributed.cli.dask_scheduler",
             f"--port={port}",
-            "--host=127.0.0.1",
-            *flags,
+            f"--host={host}",
         ]
         command += [f"--dashboard-address=127.0.0.1:{http}", f"--dashboard-prefix={prefix}", "--no-dashboard"]
         self.log = (folder / "dask.log").open("a")

@@ -8,7 +8,7 @@ from lab.base import EBB, LAB
 
 PACKAGES = (
     "polkitd,iproute2,python3-distributed,slurmctld,slurmd,slurm-client,slurm-wlm-basic-plugins,munge,"
-    "libboost-url1.81.0,libfmt9,libspdlog1.10,libyaml-cpp0.7,libsqlite3-0,libssl3"
+    "libboost-url1.81.0,libfmt9,libspdlog1.10,libyaml-cpp0.7,libsqlite3-0,libssl3,libcctz2"
 )
 HOME = Path(os.environ.get("EBB_TOOLS", "/opt/ebb-dev")) / "systemd"
 

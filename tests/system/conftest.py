@@ -6,6 +6,7 @@ import pytest
 from lab.base import kill_all_but, processes
 from lab.daemon import Ebb
 from lab.dask import Dask
+from lab.kubernetes import Kubernetes
 from lab.slurm import Slurm
 
 
@@ -35,6 +36,14 @@ def dask(folder):
 @pytest.fixture
 def slurm(folder):
     return Slurm(folder)
+
+
+@pytest.fixture(scope="module")
+def kubernetes():
+    with tempfile.TemporaryDirectory(prefix="ebb-") as path:
+        cluster = Kubernetes(Path(path))
+        yield cluster
+        cluster.close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,8 +3,8 @@ import signal
 import subprocess
 
 import pytest
-from lab.base import throughout, until
-from lab.dask import Dask
+from lab.base import lines_of, throughout, until
+from lab.dask import Client, Dask
 from lab.proxy import Proxy
 
 FOUR = ["a", "b", "c", "d"]
@@ -185,3 +185,20 @@ def test_a_worker_that_is_killed_is_replaced_and_one_that_cannot_run_is_no_loop(
     until(lambda: ebb.logged("--no-such-flag"))
     throughout(1, lambda: ebb.started() == 3)
     assert "starting no small for 30s" in ebb.log()
+
+
+def test_a_scheduler_given_by_url_is_cleaned_up_once(ebb, dask, folder):
+    ebb.start(
+        dask.pool(
+            min=1,
+            cleanup={"idle": "2s", "connected": "never", "command": ["sh", "-c", "echo {pool} >>cleaned"]},
+        )
+    )
+    until(lambda: ebb.workers(state="ready"))
+    throughout(3, lambda: "cleanup" not in ebb.status())
+    dask.client.process.kill()
+    until(lambda: lines_of(folder / "cleaned") and not ebb.workers())
+    ebb.crash_and_restart(lose_state=False)
+    throughout(3, lambda: lines_of(folder / "cleaned") == ["work"] and not dask.worker_processes())
+    Client(dask.python, dask.address, folder, dask.log)
+    until(lambda: ebb.workers(state="ready"))

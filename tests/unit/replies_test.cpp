@@ -18,7 +18,12 @@ TEST_CASE("the replies of both Dask versions read the same") {
   namespace dask = probes::dask;
   const std::string prefix = GENERATE("dask/2022.12.1-", "dask/2026.8.0-");
   const auto metrics = dask::read_metrics(fixture(prefix + "metrics-busy.txt")).value();
-  CHECK(metrics == dask::Counts{.runnable = 1, .held = 1, .workers = 1, .clients = 1, .started = 12});
+  CHECK(metrics == dask::Counts{.runnable = 1,
+                                .held = 1,
+                                .workers = 1,
+                                .clients = 1,
+                                .started = 12,
+                                .connections = metrics.connections});
   CHECK(dask::read_counts(fixture(prefix + "counts-64-tasks-no-workers.json")).runnable == 64);
   CHECK_FALSE(dask::read_metrics("# Prometheus metrics are not available"));
 

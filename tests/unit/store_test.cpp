@@ -41,6 +41,20 @@ TEST_CASE("a worker's life is stored as spans, and a lost one is cut back") {
   CHECK(database.execAndGet("SELECT ended || ' ' || estimated FROM workers").getString() == "25000 1");
 }
 
+TEST_CASE("a database of each earlier format opens whole") {
+  const int version = GENERATE(range(1, store::schema_version()));
+  const TemporaryDatabase temporary;
+  SQLite::Database(temporary.file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
+      .exec(policy::read_file(fmt::format(EBB_SOURCE_DIR "/tests/fixtures/store/{}.sql", version)));
+  auto database = store::open_database(temporary.file);
+  CHECK(database->execAndGet("SELECT sum(ended - began) FROM spans").getInt() == 60000);
+  store::Store store(std::move(database));
+  CHECK(store.setting("owner") == "head");
+  CHECK(store.hold("work") == "paused");
+  CHECK(store.pools().at(0).definition == "max: 1");
+  CHECK(store.live_workers("work", epoch).at(0).record.name == "live");
+}
+
 TEST_CASE("a newer, foreign or damaged database is refused and left as it is") {
   const TemporaryDatabase temporary;
   const auto refusal = [&] {

@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "ebb/daemon/state_dir.hpp"
-#include "ebb/pool/pool.hpp"
+#include "ebb/pool/entry.hpp"
 
 namespace ebb::daemon {
 
 // All pools of one policy file, and those that have left it but still have workers.
 class Daemon {
  public:
-  using Pools = std::map<std::string, std::shared_ptr<pool::Pool>>;
+  using Entries = std::map<std::string, std::shared_ptr<pool::Entry>>;
 
   // Throws BadPolicy or Failure.
   Daemon(std::filesystem::path policy_file, bool dry_run);
@@ -20,9 +20,11 @@ class Daemon {
   void run();
   // Throws BadPolicy, and then changes nothing.
   void reload();
-  void set_hold(const std::string& pool, plan::Hold hold);
+  // Commits what the pools have queued for the store.
+  void flush();
 
-  [[nodiscard]] const Pools& pools() const { return pools_; }
+  [[nodiscard]] const Entries& entries() const { return entries_; }
+  [[nodiscard]] std::vector<pool::Pool*> pools() const;
   [[nodiscard]] bool is_removed(const std::string& pool) const { return removed_.contains(pool); }
   [[nodiscard]] const std::string& owner() const { return site_.owner; }
   [[nodiscard]] Names problems() const;
@@ -30,10 +32,8 @@ class Daemon {
  private:
   void refuse_unsafe(const policy::Policy& policy);
   void adopt(const policy::Policy& policy);
-  void open_pool(const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold);
-  void save(const pool::Pool& pool);
+  std::vector<store::StoredWorker> live_workers(const std::string& entry);
   io::Task<> keep_house();
-  void flush();
   void drop_drained_pools();
   [[nodiscard]] std::string status_line() const;
 
@@ -41,7 +41,7 @@ class Daemon {
   std::optional<StateDir> state_dir_;
   std::unique_ptr<store::Store> store_;
   pool::Site site_;
-  Pools pools_;
+  Entries entries_;
   std::set<std::string> removed_;
   io::Fault store_fault_{"", "store_failed"};
   io::Fault directory_fault_{"", "store_failed"};

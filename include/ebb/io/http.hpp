@@ -8,6 +8,7 @@
 
 #include "ebb/io/async.hpp"
 #include "ebb/io/url.hpp"
+#include "ebb/model/failure.hpp"
 
 namespace ebb::io {
 

@@ -15,4 +15,11 @@ class Failure : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
+// A server cannot be connected to, or gives no answer. Any other Failure is a wrong answer, or a fault of
+// ours.
+class Silence : public Failure {
+ public:
+  using Failure::Failure;
+};
+
 }  // namespace ebb

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ebb/model/demand.hpp"
-#include "ebb/model/time.hpp"
+#include "ebb/model/usage.hpp"
 
 namespace ebb {
 
@@ -40,6 +40,7 @@ struct Member {
   bool needs_repair = false;   // the scheduler has forgotten its address
   Instant heard_at = long_ago;
   std::string note{};  // why it is fenced
+  std::string host{};  // its address, where the scheduler tells it
 };
 
 // A remark for the admin that holds for a while. It is logged when its key first appears.
@@ -58,6 +59,7 @@ struct Observation {
   std::vector<BlockedWork> blocked;
   std::vector<Member> members;
   std::vector<Notice> notices;
+  std::optional<Usage> usage;  // from a scheduler whose whole cluster can be abandoned
 
   std::string work_noun = "job";
   std::string scheduler_address;

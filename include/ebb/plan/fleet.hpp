@@ -11,6 +11,7 @@
 #include "ebb/model/naming.hpp"
 #include "ebb/plan/plan.hpp"
 #include "ebb/plan/shape_health.hpp"
+#include "ebb/plan/usage_clock.hpp"
 #include "ebb/plan/waiting.hpp"
 #include "ebb/plan/worker.hpp"
 
@@ -45,7 +46,7 @@ class Fleet {
 
   // What the scheduler and the scalers report.
   void observe(Observation observation);
-  void observe_failed(Instant now);
+  void observe_failed(Instant now, bool silent = false);
   void listed(std::size_t scaler, const std::vector<Listed>& listing, Instant began, Instant now);
   void list_failed(std::size_t scaler);
 
@@ -68,8 +69,9 @@ class Fleet {
   [[nodiscard]] const Worker* find(std::string_view name) const;
   // The latest that succeeded, which is out of date while blind.
   [[nodiscard]] const Observation& observation() const { return observation_; }
-  [[nodiscard]] bool blind() const { return !observed_ || blind_since_ != never; }
-  [[nodiscard]] Instant blind_since() const { return blind_since_; }
+  [[nodiscard]] bool blind() const { return !observed_ || read_failed_; }
+  [[nodiscard]] const UsageClock& usage() const { return usage_; }
+  UsageClock& usage() { return usage_; }
   // The members that are no worker of ours, and that no call of ours has changed since they were read.
   [[nodiscard]] const std::vector<const Member*>& others() const { return others_; }
   // When the newest appeared of those others that have work and could be ours under a wrong name.
@@ -103,6 +105,7 @@ class Fleet {
   void follow_work(Worker& worker, Duration blind);
   void follow_omissions(Worker& worker);
   void credit_unseen_work();
+  [[nodiscard]] bool is_stuck() const;
   [[nodiscard]] const Member* find_member(std::string_view name) const;
   [[nodiscard]] std::string_view fixed_shape_of(const Member* member) const;
 
@@ -123,7 +126,8 @@ class Fleet {
 
   Observation observation_;
   bool observed_ = false;
-  Instant blind_since_ = never;
+  bool read_failed_ = false;
+  UsageClock usage_;
   std::unordered_map<std::string_view, const Member*> members_;
   std::vector<const Member*> others_;
   std::map<std::string, Instant, std::less<>> strangers_;  // and when each was first seen

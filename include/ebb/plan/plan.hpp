@@ -18,10 +18,16 @@ inline std::string_view name_of(Hold hold) {
   return hold == Hold::paused ? "paused" : "draining";
 }
 
+inline Hold hold_named(std::string_view name) {
+  if (name == name_of(Hold::paused)) return Hold::paused;
+  return name == name_of(Hold::draining) ? Hold::draining : Hold::none;
+}
+
 // What is settled outside the pool, and handed to each of its plans.
 struct Conditions {
   Hold hold = Hold::none;
   bool can_record = true;  // no worker starts unless the intent can be stored first
+  int room = unbounded;    // for more workers, under a max that the pool shares with others
 };
 
 // Why no worker is started for some work. Later ones are nearer to a start.
@@ -35,6 +41,8 @@ enum class Obstacle : std::uint8_t {
   backing_off,
   cannot_record,
   pool_draining,
+  cleaned_up,
+  shared_max,
   pool_max,
   grace,
 };

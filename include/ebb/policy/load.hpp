@@ -13,7 +13,8 @@ namespace ebb::policy {
 // the pool, whose shapes are read by then, and a scaler's against the shapes that it will start.
 struct Schema {
   using ProbeReader = std::function<std::shared_ptr<ProbeSettings>(Section&, const Pool&)>;
-  using ScalerReader = std::function<std::shared_ptr<ScalerSettings>(Section&, const std::vector<Shape>&)>;
+  using ScalerReader =
+      std::function<std::shared_ptr<ScalerSettings>(Section&, const Pool&, const std::vector<Shape>&)>;
 
   std::map<std::string, ProbeReader> probes;
   std::map<std::string, ScalerReader> scalers;

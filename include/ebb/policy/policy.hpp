@@ -21,6 +21,7 @@ struct ProbeSettings {
   std::string identity;  // which scheduler this is
   Duration interval = 100ms;
   std::optional<Duration> give_up_after;
+  bool reports_usage = false;
 };
 
 // A `scaler` section. Each type of scaler extends it with its own keys.
@@ -32,6 +33,7 @@ struct ScalerSettings {
   std::string identity;                      // a scaler of the same identity can stop this one's workers
   std::string definition;                    // the section's text
   std::optional<Duration> list_every = 30s;  // nothing if it cannot list
+  bool list_is_exact = false;                // a worker that it has listed and now leaves out has ended
 };
 
 struct ScaleUp {
@@ -60,6 +62,27 @@ struct Shape {
   std::string version;
 };
 
+// How long a cluster may stay in each state before it is deleted; nothing for ever.
+struct Cleanup {
+  std::optional<Duration> idle;
+  std::optional<Duration> connected;
+  std::optional<Duration> holding;
+  std::optional<Duration> stuck;
+  bool connected_follows_idle = true;
+  Names command;
+
+  void set_idle(std::optional<Duration> limit);
+};
+
+// The most that the owner of a discovered cluster may ask for.
+struct Allowance {
+  std::optional<int> min;
+  std::optional<int> max;
+  std::optional<std::int64_t> millicores;
+  std::optional<std::int64_t> memory;
+  std::optional<Duration> cleanup_idle;
+};
+
 struct Pool {
   std::string name;
   int line = 1;
@@ -71,6 +94,11 @@ struct Pool {
   int max = 0;
   int spare = 0;
   std::optional<Duration> max_age;
+  std::optional<Cleanup> cleanup;
+  bool removed = false;    // from the policy, and read again from the store
+  bool discovers = false;  // it stands for a pool for each cluster found
+  std::optional<int> max_per_cluster;
+  Allowance allow;
   std::vector<Shape> shapes;
   Shape defaults;  // what shapes inherit, and what stands in for a shape that was removed
 

@@ -20,6 +20,7 @@ struct Context {
   std::filesystem::path policy_dir;
   // To be called when there is news that should not wait for the next poll.
   std::function<void()> changed = [] {};
+  bool dry_run = true;  // nothing may be changed unasked
 };
 
 // A line of `ebb check --connect`. Only an error fails the check.

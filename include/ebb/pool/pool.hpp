@@ -7,6 +7,7 @@
 #include "ebb/pool/probe.hpp"
 #include "ebb/pool/report.hpp"
 #include "ebb/pool/scaler.hpp"
+#include "ebb/pool/steward.hpp"
 #include "ebb/store/store.hpp"
 
 namespace ebb::pool {
@@ -23,7 +24,7 @@ struct Site {
 // their own that meet only in the fleet, so that none delays another.
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
-  Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, plan::Hold hold);
+  Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::shared_ptr<Steward> steward);
 
   void open();
   // Calls under way are left to finish.
@@ -32,6 +33,12 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void set_hold(plan::Hold hold);
   // A pool that has left the policy drains, unless it is paused.
   void set_retiring(bool retiring);
+  // So does one whose cluster something else scales, but that is still cleaned up.
+  void set_sidelined(bool sidelined);
+  void set_notices(std::vector<Notice> notices) { notices_ = std::move(notices); }
+  // Moves results off members that are not ours, if they are idle and the scheduler can.
+  void evacuate(Names members);
+  void save_timers();
   bool dismiss(const std::string& worker, const std::string& reason);
   // Plans again soon.
   void wake() { plan_signal_.notify(); }
@@ -39,6 +46,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] plan::Hold hold() const { return hold_; }
   [[nodiscard]] const plan::Fleet& fleet() const { return fleet_; }
   [[nodiscard]] bool healthy() const;
+  [[nodiscard]] bool has_listed() const;
   [[nodiscard]] Report report(bool with_waiting) const;
 
  private:
@@ -67,10 +75,17 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void log_dry_run(const plan::Plan& plan);
 
   Task<> read_loop(Self self);
+  Task<> poll(bool must_read);
   Task<> read(std::shared_ptr<Probe> probe);
   void want_read();
   Task<> list_loop(Self self, std::shared_ptr<Supply> supply);
 
+  [[nodiscard]] std::optional<plan::Countdown> countdown() const;
+  Task<> consider_cleanup();
+  Task<> clean_up(Self self, std::string cause);
+  void cleanup_failed(const std::exception& error);
+
+  Task<> move_results(Self self, Names members);
   void carry_out(const Action& action);
   [[nodiscard]] Batch batch_of(const std::string& shape, Names names) const;
   Task<> start(Self self, Action action);
@@ -86,6 +101,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   plan::Fleet fleet_;
   plan::Hold hold_;
   bool retiring_ = false;
+  bool sidelined_ = false;
   bool closed_ = false;
   std::shared_ptr<Probe> probe_;
   std::vector<std::shared_ptr<Supply>> supplies_;
@@ -94,7 +110,17 @@ class Pool : public std::enable_shared_from_this<Pool> {
   io::Signal read_signal_;
   Instant read_at_ = never;  // the plan needs a read then, whatever the load
   bool stale_ = true;        // a read is due as soon as the load allows
+  plan::Backoff read_retry_;
+  Instant routine_read_at_ = long_ago;
   io::Fault probe_fault_;
+
+  std::shared_ptr<Steward> steward_;
+  io::Fault cleanup_fault_;
+  plan::Backoff cleanup_retry_;
+  Instant timers_saved_at_ = long_ago;
+  bool warned_ = false;
+
+  std::vector<Notice> notices_;
   std::map<std::string, Instant> noticed_at_;
   std::set<std::string> dry_lines_;
 };

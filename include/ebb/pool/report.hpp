@@ -31,6 +31,9 @@ struct Report {
   std::int64_t pending = 0;
   int min = 0;
   int max = 0;
+  std::optional<std::size_t> clusters;  // of an entry that discovers them
+  std::optional<Use> use;
+  std::optional<plan::Countdown> countdown;
   Names problems;
   Names notices;
   std::vector<Worker> workers;

@@ -45,6 +45,9 @@ inline std::shared_ptr<Scaler> make_scaler(const Context& context, const policy:
   return dynamic_cast<const ScalerRecipe&>(settings).make(context);
 }
 
+// For Scaler::check(): one worker of each shape that the scaler starts.
+std::vector<Batch> samples(const Context& context, const std::shared_ptr<const policy::Pool>& pool,
+                           std::size_t scaler);
 // The values of the placeholders. With several names, {name} is the first.
 policy::Variables placeholders(const Context& context, const Batch& batch);
 // The same values as EBB_NAME and so on, after the policy's own `env`.

@@ -17,6 +17,7 @@ struct Counts {
   std::int64_t workers = 0;
   std::int64_t clients = 0;
   std::optional<std::int64_t> started;  // tasks, ever; only /metrics has it
+  std::int64_t connections = 0;         // of clients, ever; only newer releases count them
 
   bool operator==(const Counts&) const = default;
 };

@@ -7,6 +7,7 @@ namespace ebb::scalers {
 // Workers that are processes on this machine: systemd units when ebb is a service, and plain processes when
 // not.
 std::shared_ptr<policy::ScalerSettings> read_process_scaler(policy::Section& section,
+                                                            const policy::Pool& pool,
                                                             const std::vector<policy::Shape>& shapes);
 
 // What a worker's unit runs: it becomes the worker that its credential describes. Throws Failure.

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "ebb/model/text.hpp"
+#include "ebb/model/usage.hpp"
 #include "ebb/model/worker.hpp"
 #include "ebb/store/database.hpp"
 
@@ -20,7 +22,6 @@ struct StoredPool {
   std::string name;
   std::string definition;
   std::string file;
-  std::string hold = "none";
 };
 
 struct StoredWorker {
@@ -38,11 +39,19 @@ class Store {
   ~Store();
 
   std::optional<std::string> setting(const std::string& key);
+  // The policy's entries.
   std::vector<StoredPool> pools();
+  // The pools that an entry has discovered.
+  Names pools_below(const std::string& entry);
+  std::string hold(const std::string& pool);
+  UsageTimers timers(const std::string& pool);
   std::vector<StoredWorker> live_workers(const std::string& pool, Moment now);
 
   void set_setting(std::string key, std::string value);
   void save_pool(StoredPool pool);
+  void set_hold(std::string pool, std::string hold);
+  void save_timers(std::string pool, UsageTimers timers);
+  // Its workers' lives stay.
   void remove_pool(std::string name);
   void record(const std::string& pool, std::vector<WorkerChange> changes, Moment now);
 
@@ -62,6 +71,7 @@ class Store {
   std::unique_ptr<SQLite::Database> database_;
   std::map<const char*, std::unique_ptr<SQLite::Statement>> statements_;
   std::vector<std::function<void()>> queue_;
+  std::map<std::string, UsageTimers> unsaved_timers_;
   std::string problem_;
 };
 

@@ -1,10 +1,11 @@
-#include "probe.hpp"
+
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "ebb/model/failure.hpp"
 #include "ebb/model/naming.hpp"
+#include "scheduler.hpp"
 
 namespace ebb::probes::dask {
 namespace {
@@ -15,6 +16,14 @@ constexpr double fullest = 0.6;
 constexpr std::string_view api_advice =
     "add distributed.http.scheduler.api to the scheduler's distributed.scheduler.http.routes, and ebb can "
     "move them";
+
+// Of "tcp://10.0.0.1:4321" or "tls://[::1]:4321".
+std::string host_in(std::string_view address) {
+  address = address.substr(address.rfind('/') + 1);
+  std::string host(address.substr(0, address.rfind(':')));
+  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
+  return host;
+}
 
 class DaskProbe : public pool::Probe {
  public:
@@ -31,7 +40,7 @@ class DaskProbe : public pool::Probe {
   }
 
   Task<Observation> observe(pool::Question /*question*/) override {
-    const bool has_api = co_await scheduler_.has_api();
+    const bool has_api = !pool_->shapes.empty() && co_await scheduler_.has_api();
     // The workers page comes last, so that it is the freshest thing known before a stop.
     Counts counts = checked_.first;
     if (io::now() > std::exchange(checked_.second, long_ago) + 5ms) counts = co_await scheduler_.counts();
@@ -55,6 +64,13 @@ class DaskProbe : public pool::Probe {
       observation.needs.push_back({.per_piece = {one_core}});
       observation.demand.push_back({"tasks", static_cast<int>(waiting), {Part{}}});
     }
+    observation.usage = {running,
+                         std::max<std::int64_t>(0, counts.runnable - running),
+                         counts.held > 0 || std::ranges::any_of(observation.members, &Member::holds_results),
+                         counts.clients > 0,
+                         counts.started.has_value(),
+                         fmt::format("{} {} {} {} {} {}", page.scheduler_address, counts.started.value_or(0),
+                                     counts.runnable, counts.held, counts.clients, counts.connections)};
     const bool was_idle = std::exchange(last_running_, running) == 0;
     observation.unseen_work = observed_ && counts.started != observed_->started && was_idle && running == 0;
     observed_ = counts;
@@ -119,6 +135,7 @@ class DaskProbe : public pool::Probe {
       Member& member = observation.members[position->second];
       running += std::min(row.processing, row.threads);
       member.free.millicores += std::max<std::int64_t>(0, row.threads - row.processing) * one_core;
+      member.host = host_in(row.address);
       member.busy = member.busy || row.processing > 0;
       member.holds_results = member.holds_results || row.results > 0;
       member.heard_at = std::max(member.heard_at, io::now() - row.silent_for);

@@ -1,6 +1,6 @@
 #include "ebb/policy/reader.hpp"
 #include "ebb/probes/dask.hpp"
-#include "probe.hpp"
+#include "scheduler.hpp"
 
 namespace ebb::probes {
 namespace {
@@ -33,6 +33,7 @@ std::shared_ptr<policy::ProbeSettings> read_dask_probe(policy::Section& section,
   recipe->endpoint.ca_file = section["ca_file"].path();
   recipe->scheduler = section["scheduler"].text();
   recipe->timeout = section["timeout"].duration(100ms).value_or(recipe->timeout);
+  recipe->reports_usage = true;
   recipe->identity = "dask " + recipe->endpoint.url.text();
   for (const auto& shape : pool.shapes) {
     if (shape.nodes.empty()) continue;

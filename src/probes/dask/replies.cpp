@@ -102,6 +102,8 @@ std::optional<Counts> read_metrics(std::string_view text) {
       if (!has_total || contains(line, "connected")) accumulate(counts.workers, value());
     } else if (line.starts_with("dask_scheduler_clients ")) {
       counts.clients = value();
+    } else if (line.starts_with("dask_scheduler_client_connections_added_total ")) {
+      counts.connections = value();
     }
   }
   return has_tasks ? std::optional(counts) : std::nullopt;

@@ -32,7 +32,10 @@ Task<io::Response> Scheduler::send(io::Request request) {
     co_return co_await transport_(std::move(request));
   } catch (const Failure& failure) {
     metrics_missing_until_ = api_known_until_ = long_ago;
-    throw Failure("{}{}: {}", label_, route, failure.what());
+    const std::string message =
+        label_.empty() ? failure.what() : fmt::format("{}{}: {}", label_, route, failure.what());
+    if (dynamic_cast<const Silence*>(&failure) != nullptr) throw Silence("{}", message);
+    throw Failure("{}", message);
   }
 }
 
@@ -46,6 +49,9 @@ Task<io::Response> Scheduler::ask(std::string route) {
 Task<std::string> Scheduler::get(std::string route) {
   io::Response response = co_await ask(route);
   if (response.status == 200) co_return std::move(response.body);
+  // What a proxy says of a server that it cannot reach.
+  if (response.status >= 502 && response.status <= 504)
+    throw Silence("{}{} answers with status {}", label_, route, response.status);
   std::string_view hint;
   if (response.status == 404) hint = "; is this the scheduler's dashboard address, with its prefix?";
   if (response.status == 401 || response.status == 403) hint = "; it wants a token, or another one";

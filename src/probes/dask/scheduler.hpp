@@ -2,17 +2,12 @@
 
 #include <filesystem>
 
-#include "ebb/io/http.hpp"
-#include "ebb/model/text.hpp"
-#include "ebb/pool/pacer.hpp"
+#include "ebb/probes/dask_probe.hpp"
 #include "ebb/probes/dask_replies.hpp"
 
 namespace ebb::probes::dask {
 
 using io::Task;
-
-// Sends a request for a route of one scheduler, by whatever way leads there.
-using Transport = std::function<Task<io::Response>(io::Request)>;
 
 struct Endpoint {
   io::Url url;

@@ -31,9 +31,11 @@ io::Command Recipe::command_for(const pool::Context& context, const pool::Batch&
 }  // namespace process
 
 std::shared_ptr<policy::ScalerSettings> read_process_scaler(policy::Section& section,
+                                                            const policy::Pool& /*pool*/,
                                                             const std::vector<policy::Shape>& /*shapes*/) {
   auto recipe = std::make_shared<process::Recipe>();
   recipe->identity = "process";
+  recipe->list_is_exact = true;
   recipe->command = policy::read_command(section.require("command"), policy::worker_placeholders());
   recipe->env = policy::read_environment(section["env"]);
   recipe->list_every = section["list_every"].duration(100ms).value_or(30s);

@@ -1,9 +1,12 @@
 #pragma once
 
+#include "ebb/io/http.hpp"
 #include "ebb/pool/probe.hpp"
-#include "scheduler.hpp"
 
 namespace ebb::probes::dask {
+
+// Sends a request for a route of one scheduler, by whatever way leads there.
+using Transport = std::function<io::Task<io::Response>(io::Request)>;
 
 struct Connection {
   Transport transport;

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "ebb/model/usage.hpp"
+#include "ebb/policy/policy.hpp"
+
+namespace ebb::plan {
+
+// The time left until a cluster is deleted.
+struct Countdown {
+  Duration limit;
+  Duration left;
+  std::string cause;  // "idle for 30m", as it will be by then
+};
+
+class UsageClock {
+ public:
+  void restore(UsageTimers timers) { timers_ = std::move(timers); }
+  // `stuck`: no worker is going to run the waiting work.
+  void observed(const std::optional<Usage>& usage, bool stuck, Instant began, Instant ended);
+  // A check found that nothing has changed.
+  void confirmed(Instant began, Instant ended);
+  // `silent`: the scheduler itself gave no answer, as opposed to a wrong one or the way to it being down.
+  void failed(bool silent, Instant now);
+  void set_cleaned_up(bool cleaned_up) { timers_.cleaned_up = cleaned_up; }
+
+  [[nodiscard]] const UsageTimers& timers() const { return timers_; }
+  [[nodiscard]] bool answers() const { return answered_at_ != never; }
+  [[nodiscard]] bool has_given_up(const policy::Pool& pool) const;
+  [[nodiscard]] std::optional<Countdown> countdown(const policy::Pool& pool) const;
+
+ private:
+  UsageTimers timers_;
+  Instant answered_at_ = never;  // of the latest poll, if it succeeded
+  Instant silent_at_ = never;    // of the latest poll, if it met silence
+  bool clients_are_activity_ = true;
+};
+
+}  // namespace ebb::plan

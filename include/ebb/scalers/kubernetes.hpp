@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ebb/kube/config.hpp"
+#include "ebb/pool/scaler.hpp"
+#include "ebb/scalers/pod_template.hpp"
+
+namespace ebb::scalers {
+
+// Workers that are pods. Discovery fills in, for each cluster, what its policy leaves open.
+struct KubernetesRecipe : pool::ScalerRecipe {
+  kube::Access access;
+  std::string space;  // empty for the context's own namespace
+  std::optional<PodTemplate> pod_template;
+  std::string container;
+
+  // For a discovered cluster.
+  std::optional<std::string> watch_scope;  // the namespace whose pods are watched already, or empty for all
+  io::Json owner_reference;                // the pods are deleted with this object
+
+  [[nodiscard]] std::string version(const policy::Shape& shape) const override;
+  [[nodiscard]] std::shared_ptr<pool::Scaler> make(const pool::Context& context) const override;
+};
+
+std::shared_ptr<policy::ScalerSettings> read_kubernetes_scaler(policy::Section& section,
+                                                               const policy::Pool& pool,
+                                                               const std::vector<policy::Shape>& shapes);
+
+}  // namespace ebb::scalers

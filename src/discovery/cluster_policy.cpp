@@ -1,0 +1,162 @@
+#include "cluster_policy.hpp"
+
+#include "ebb/model/units.hpp"
+#include "ebb/scalers/kubernetes.hpp"
+
+namespace ebb::discovery {
+namespace {
+
+struct ClusterProbeRecipe : pool::ProbeRecipe {
+  probes::dask::Connection connection;
+
+  [[nodiscard]] std::shared_ptr<pool::Probe> make(const pool::Context& context,
+                                                  std::shared_ptr<const policy::Pool> pool) const override {
+    return probes::dask::make_probe(connection, context, std::move(pool));
+  }
+};
+
+// The DaskCluster's outrank the Service's, and those the scheduler pod's.
+kube::Labels annotations_of(const Sighting& sighting) {
+  kube::Labels all;
+  for (const Json* object : {sighting.dask_cluster, sighting.service,
+                             sighting.schedulers.empty() ? nullptr : sighting.schedulers[0]}) {
+    if (object != nullptr) all.merge(kube::map_at(*object, {"metadata", "annotations"}));
+  }
+  std::erase_if(
+      all, [](const auto& entry) { return !entry.first.starts_with("ebb/") || entry.first == "ebb/added"; });
+  return all;
+}
+
+int parse_workers(std::string_view text) {
+  const auto count = to_integer(trim(text));
+  if (!count || *count < 0 || *count > unbounded) throw Failure("it is not a number of workers");
+  return static_cast<int>(*count);
+}
+
+template <class Value, class Format>
+Value within(Value asked, const std::optional<Value>& allowed, const Format& format) {
+  if (!allowed) throw Failure("the admin's policy does not allow this setting");
+  if (asked > *allowed) throw Failure("the admin's policy allows at most {}", format(*allowed));
+  return asked;
+}
+
+void tune(policy::Pool& pool, const std::string& key, const std::string& value) {
+  const policy::Allowance& allow = pool.allow;
+  const auto plain = [](int number) { return std::to_string(number); };
+  if (key == "ebb/min") {
+    pool.min = within(parse_workers(value), allow.min, plain);
+  } else if (key == "ebb/max") {
+    pool.max = within(parse_workers(value), allow.max, plain);
+  } else if (key == "ebb/cores") {
+    const auto cores = within(parse_cores(value), allow.millicores, format_cores);
+    for (auto& shape : pool.shapes) shape.size.millicores = cores;
+  } else if (key == "ebb/memory") {
+    const auto memory = within(parse_size(value), allow.memory, format_size);
+    if (memory < mebibyte) throw Failure("it must be at least 1MiB");
+    for (auto& shape : pool.shapes) shape.size.memory = memory;
+  } else if (key == "ebb/cleanup-idle") {
+    const auto idle =
+        within(parse_duration(value), pool.cleanup ? allow.cleanup_idle : std::nullopt, format_duration);
+    if (idle < 1s) throw Failure("it must be at least 1s");
+    pool.cleanup->set_idle(idle);
+  } else {
+    throw Failure("there is no such setting{}", policy::suggestion(key, {"ebb/min", "ebb/max", "ebb/cores",
+                                                                         "ebb/memory", "ebb/cleanup-idle"}));
+  }
+}
+
+// As the operator would make its workers.
+scalers::PodTemplate own_template(const Json& dask_cluster, const std::string& container) {
+  const Json& worker = kube::at(dask_cluster, {"spec", "worker"});
+  Json pod{{"spec", kube::at(worker, {"spec"})}};
+  for (const char* map : {"labels", "annotations"})
+    pod["metadata"][map] = kube::map_at(worker, {"metadata", map});
+  return {std::move(pod), container};
+}
+
+void equip(policy::Pool& pool, const Recipe& recipe, const std::string& space, const Sighting& sighting,
+           ClusterPolicy& result) {
+  const bool has_spec = sighting.dask_cluster != nullptr &&
+                        !kube::at(*sighting.dask_cluster, {"spec", "worker", "spec"}).is_null();
+  for (auto& settings : pool.scalers) {
+    auto scaler = std::make_shared<scalers::KubernetesRecipe>(
+        dynamic_cast<const scalers::KubernetesRecipe&>(*settings));
+    scaler->access = recipe.access;
+    scaler->space = space;
+    scaler->watch_scope = recipe.scope_of(space);
+    if (sighting.service != nullptr)
+      scaler->owner_reference = reference_to(*sighting.service, "v1", "Service");
+    try {
+      if (has_spec) scaler->pod_template = own_template(*sighting.dask_cluster, "");
+      if (!scaler->pod_template) throw Failure("it has none, and the admin's policy has no template");
+    } catch (const Failure& failure) {
+      result.complaints.push_back(
+          {"NoWorkerSpec",
+           fmt::format("ebb starts no workers, as its worker spec cannot be used: {}", failure.what())});
+      result.may_start_workers = false;
+    }
+    settings = std::move(scaler);
+  }
+  for (auto& shape : pool.shapes) shape.version = pool.scalers[shape.scaler]->version(shape);
+}
+
+}  // namespace
+
+Json reference_to(const Json& object, const char* api_version, const char* kind) {
+  return {{"apiVersion", api_version},
+          {"kind", kind},
+          {"name", kube::name_of(object)},
+          {"uid", kube::uid_of(object)}};
+}
+
+std::string policy_inputs(const Sighting& sighting, const Link& link) {
+  const auto of = [](const Json* object, const char* key) {
+    return object == nullptr ? Json() : kube::at(*object, {"metadata", key});
+  };
+  return io::dump_json({annotations_of(sighting), link.scheduler_address(), of(sighting.service, "uid"),
+                        of(sighting.autoscaler, "name"), of(sighting.dask_cluster, "uid"),
+                        of(sighting.dask_cluster, "generation"),
+                        of(sighting.dask_cluster, "ownerReferences")});
+}
+
+ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name, const std::string& space,
+                             const Sighting& sighting, const std::shared_ptr<Link>& link) {
+  const Recipe& recipe = recipe_of(entry);
+  ClusterPolicy result;
+  auto pool = std::make_shared<policy::Pool>(entry);
+  pool->name = name;
+  pool->discovers = false;
+  pool->definition += policy_inputs(sighting, *link);
+  pool->max = entry.max_per_cluster.value_or(entry.max);
+  for (const auto& [key, value] : annotations_of(sighting)) {
+    try {
+      tune(*pool, key, value);
+    } catch (const Failure& failure) {
+      result.complaints.push_back({"AnnotationRefused", fmt::format("{}={} is ignored: {}", excerpt(key),
+                                                                    excerpt(value, 40), failure.what())});
+    }
+  }
+  pool->max = std::min(pool->max, entry.max);
+  // A DaskJob ends its own cluster.
+  if (sighting.dask_cluster != nullptr &&
+      kube::text_at(kube::owner_of(*sighting.dask_cluster), {"kind"}) == "DaskJob")
+    pool->cleanup.reset();
+  equip(*pool, recipe, space, sighting, result);
+  if (sighting.autoscaler != nullptr && !pool->scalers.empty()) {
+    result.complaints.push_back(
+        {"HasAutoscaler", fmt::format("ebb starts no workers, as the DaskAutoscaler {} scales this cluster",
+                                      kube::name_of(*sighting.autoscaler))});
+    result.may_start_workers = false;
+  }
+
+  auto probe = std::make_shared<ClusterProbeRecipe>();
+  static_cast<policy::ProbeSettings&>(*probe) = recipe;
+  probe->identity = "discovered " + name;
+  probe->connection = {[link](io::Request request) { return Link::send(link, std::move(request)); }, "",
+                       link->scheduler_address(), recipe.timeout};
+  pool->probe = std::move(probe);
+  result.pool = std::move(pool);
+  return result;
+}
+
+}  // namespace ebb::discovery

@@ -1,0 +1,85 @@
+#include "link.hpp"
+
+namespace ebb::discovery {
+namespace {
+
+// By its name as the operator and the charts give it, or else by Dask's default number.
+const Json& port_of(const Json& service, const Names& name_parts, int usual) {
+  const Json& ports = kube::list_at(service, {"spec", "ports"});
+  for (const auto& part : name_parts) {
+    for (const auto& port : ports) {
+      if (contains(kube::text_at(port, {"name"}), part)) return port;
+    }
+  }
+  for (const auto& port : ports) {
+    if (kube::at(port, {"port"}) == usual || kube::at(port, {"targetPort"}) == usual) return port;
+  }
+  return kube::at(service, {"no such port"});
+}
+
+std::string number_on_pod(const Json& port, const Json& pod) {
+  const Json& target = kube::at(port, {"targetPort"});
+  for (const auto& declared : kube::list_at(pod, {"spec", "ports"})) {
+    if (kube::at(declared, {"name"}) == target) return kube::at(declared, {"containerPort"}).dump();
+  }
+  return target.is_number() ? target.dump() : "8787";
+}
+
+std::string trouble_with(const Sighting& sighting) {
+  if (sighting.schedulers.empty()) return "its Service has no pod";
+  const Json& pod = *sighting.schedulers.front();
+  if (is_ready(pod)) return {};
+  std::string state = kube::text_at(pod, {"status", "phase"});
+  for (const auto& status : kube::list_at(pod, {"status", "containerStatuses"})) {
+    if (auto reason = kube::text_at(status, {"state", "waiting", "reason"}); !reason.empty())
+      state = std::move(reason);
+  }
+  return fmt::format("its pod {} is not ready ({})", kube::name_of(pod), state);
+}
+
+}  // namespace
+
+void Link::update(const Sighting& sighting) {
+  exists_ = sighting.service != nullptr;
+  if (!exists_) return;
+  const Json& http = port_of(*sighting.service, {"dashboard", "webui", "http"}, 8787);
+  const Json& comm = port_of(*sighting.service, {"comm", "scheduler"}, 8786);
+  http_port_ = http.is_null() ? "" : kube::at(http, {"port"}).dump();
+  comm_port_ = comm.is_null() ? "8786" : kube::at(comm, {"port"}).dump();
+  trouble_ = trouble_with(sighting);
+  if (!client_->access().in_cluster() || !trouble_.empty()) return;
+  const Json& pod = *sighting.schedulers.front();
+  const io::Url url{false, kube::text_at(pod, {"status", "podIP"}), number_on_pod(http, pod), ""};
+  if (!direct_ || direct_->url().text() != url.text()) direct_.emplace(url);
+}
+
+std::string Link::scheduler_address() const {
+  return fmt::format("tcp://{}.{}.svc:{}", service_, space_, comm_port_);
+}
+
+Task<io::Response> Link::send(std::shared_ptr<Link> self, io::Request request) {
+  self->scope_->require_current();
+  if (!self->exists_) throw Failure("its Service is gone");
+  if (self->http_port_.empty())
+    throw Failure("its Service has no port for the dashboard, named http-dashboard or numbered 8787");
+  if (!self->trouble_.empty()) throw Silence("{}", self->trouble_);
+  if (self->direct_) co_return co_await self->direct_->send(std::move(request));
+  co_return co_await self->relay(std::move(request));
+}
+
+Task<io::Response> Link::relay(io::Request request) {
+  request.target =
+      fmt::format("{}:{}/proxy{}", kube::services.path(space_, service_), http_port_, request.target);
+  std::string silence;
+  try {
+    io::Response response = co_await client_->relay(std::move(request));
+    if (response.status < 502 || response.status > 504) co_return response;
+    silence = kube::Refusal(response).what();
+  } catch (const Silence& no_answer) {
+    silence = no_answer.what();
+  }
+  co_await client_->get("/version");  // throws if it is the API server that is silent
+  throw Silence("{}", silence);
+}
+
+}  // namespace ebb::discovery

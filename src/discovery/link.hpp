@@ -1,0 +1,40 @@
+#pragma once
+
+#include "ebb/probes/dask_probe.hpp"
+#include "space.hpp"
+
+namespace ebb::discovery {
+
+// The way to one cluster's scheduler: its pod's address from inside Kubernetes, and the API server's service
+// proxy from outside. The scheduler is not trusted, and is sent no credentials either way.
+class Link {
+ public:
+  Link(std::shared_ptr<kube::Client> client, std::shared_ptr<const Scope> scope, std::string space,
+       std::string service)
+      : client_(std::move(client)),
+        scope_(std::move(scope)),
+        space_(std::move(space)),
+        service_(std::move(service)) {}
+
+  // With no Service in the sighting, the scheduler can no longer be reached.
+  void update(const Sighting& sighting);
+  // What its workers dial.
+  [[nodiscard]] std::string scheduler_address() const;
+  // Throws Silence only if the silence is the scheduler's own.
+  static Task<io::Response> send(std::shared_ptr<Link> self, io::Request request);
+
+ private:
+  Task<io::Response> relay(io::Request request);
+
+  std::shared_ptr<kube::Client> client_;
+  std::shared_ptr<const Scope> scope_;
+  std::string space_;
+  std::string service_;
+  bool exists_ = false;
+  std::string http_port_;
+  std::string comm_port_;
+  std::string trouble_;  // with its pod
+  std::optional<io::HttpClient> direct_;
+};
+
+}  // namespace ebb::discovery

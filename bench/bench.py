@@ -104,6 +104,35 @@ def slurm_power_saving(conf: str, folder: Path) -> float:
     )
 
 
+def run_despite_a_failing_shape(slurm: Slurm) -> float:
+    time.sleep(3 + 3 * random.random())
+    submitted = time.time()
+    slurm.submit("a")
+    until(slurm.runs, 120, "the job")
+    return (slurm.folder / "runs").stat().st_mtime - submitted
+
+
+def fall_back_ebb(folder: Path) -> float:
+    slurm = Slurm(folder, conf="SchedulerParameters=batch_sched_delay=0")
+    Ebb(folder).start(slurm.pool(before_start="[[ $1 == big* ]] || exit 75"))
+    return run_despite_a_failing_shape(slurm)
+
+
+def fall_back_power_saving(folder: Path) -> float:
+    """At its best: a failed start sets its whole shape down, and a prolog ends as soon as the node is up."""
+    use = f"export SLURM_CONF={folder}/slurm/slurm.conf PATH=/usr/bin:/bin"
+    fail = "scontrol update nodename=small-[1-16] state=down reason=full"
+    resume = script(
+        folder / "resume", f'{use}\nif [[ $1 == small* ]]; then {fail}; else {folder}/slurm/resume "$1"; fi'
+    )
+    prolog = script(
+        folder / "prolog",
+        f"{use}\nwhile sinfo -hn $SLURM_JOB_NODELIST -o%t | grep -q '[#~]' && ! sinfo -hn $SLURM_JOB_NODELIST -o%t | grep -q down; do sleep 0.05; done",
+    )
+    conf = f"{TUNED_SLURM}\nResumeProgram={resume}\nPrologSlurmctld={prolog}\nAuthInfo=socket={folder}/slurm/munge/socket,cred_expire=5"
+    return run_despite_a_failing_shape(Slurm(folder, "powersave", conf))
+
+
 def pods_ebb(folder: Path, space: Namespace, spec: dict[str, object]) -> float:
     dask = Dask(folder)
     ebb = Ebb(folder)
@@ -155,6 +184,7 @@ CONTENDERS: dict[str, dict[str, Callable[[Path], float]]] = {
         "Adaptive, default": partial(dask_adaptive, {}),
         "Adaptive, tuned": partial(dask_adaptive, TUNED_ADAPTIVE),
     },
+    "fall-back": {"ebb": fall_back_ebb, "power saving, at its best": fall_back_power_saving},
     "Kubernetes": {
         "ebb": partial(time_pods, pods_ebb),
         "a client with 8 connections": partial(time_pods, pods_parallel_client),

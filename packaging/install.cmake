@@ -1,5 +1,5 @@
 install(TARGETS ebb)
-foreach(unit ebb.service ebb-worker@.service)
+foreach(unit ebb.service ebb-worker@.service ebb-as@.service)
   # The units name /usr/bin/ebb, so that they also work as they stand.
   install(CODE "
     file(READ \"${PROJECT_SOURCE_DIR}/systemd/${unit}\" text)

@@ -3,8 +3,8 @@
 #include "ebb/cli/commands.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/io/keeper.hpp"
+#include "ebb/io/other_account.hpp"
 #include "ebb/policy/load.hpp"
-#include "ebb/scalers/process.hpp"
 
 namespace ebb::cli {
 namespace {
@@ -30,7 +30,7 @@ class Parser {
     with_pool(add_steering("drain", "Let work finish, then stop one worker, or all and start none"))
         ->add_option("WORKER", options_.worker, "Only this worker");
     add_steering("reload", "Make the daemon read its policy again, and report any errors");
-    add("unit-worker", "", [](const Options&) -> int { scalers::become_unit_worker(); })->group("");
+    add("unit-command", "", [](const Options&) -> int { io::become_described_command(); })->group("");
   }
 
   int execute(int argc, char** argv) {

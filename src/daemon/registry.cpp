@@ -6,6 +6,7 @@
 #include "ebb/scalers/command.hpp"
 #include "ebb/scalers/kubernetes.hpp"
 #include "ebb/scalers/process.hpp"
+#include "ebb/scalers/slurm_job.hpp"
 
 namespace ebb::daemon {
 
@@ -30,6 +31,7 @@ const policy::Schema& schema() {
               {"command", scalers::read_command_scaler},
               {"kubernetes", scalers::read_kubernetes_scaler},
               {"process", scalers::read_process_scaler},
+              {"slurm_job", scalers::read_slurm_job_scaler},
           },
   };
   return types;

@@ -30,27 +30,6 @@ bool is_label_text(std::string_view text) {
 
 }  // namespace
 
-const Json& at(const Json& object, Path path) {
-  const Json* value = &object;
-  for (const char* key : path) {
-    const auto found = value->find(key);
-    if (found == value->end()) return nothing;
-    value = &*found;
-  }
-  return *value;
-}
-
-std::string text_at(const Json& object, Path path) {
-  const Json& value = at(object, path);
-  return value.is_string() ? value.get<std::string>() : "";
-}
-
-const Json& list_at(const Json& object, Path path) {
-  static const Json empty = Json::array();
-  const Json& value = at(object, path);
-  return value.is_array() ? value : empty;
-}
-
 Labels map_at(const Json& object, Path path) {
   Labels labels;
   const Json& map = at(object, path);

@@ -12,7 +12,7 @@ std::string_view name_of(WorkerState state) {
 }
 
 std::string_view name_of(Phase phase) {
-  constexpr std::array names{"boot", "busy", "idle"};
+  constexpr std::array names{"queued", "boot", "busy", "idle"};
   return names.at(static_cast<std::size_t>(phase));
 }
 

@@ -122,13 +122,24 @@ void Fleet::fail_start(Worker& worker, const std::string& why, Instant now, bool
     pause = throttled ? health.throttled(worker.requested_at, now, retry)
                       : health.start_failed(worker.requested_at, now, retry);
   }
+  if (!worker.adopted && !throttled) remember_ceiling(worker, pause.has_value(), now);
   tell_failure(worker, "start_failed", "failed to start: " + why, pause);
+}
+
+void Fleet::remember_ceiling(const Worker& refused, bool is_news, Instant now) {
+  ShapeHealth& health = health_[refused.shape];
+  health.ceiling = static_cast<int>(std::ranges::count_if(workers_, [&](const auto& entry) {
+    return entry.second.shape == refused.shape && entry.second.in_service() &&
+           entry.second.must_leave.empty();
+  }));
+  if (now > health.ceiling_memory.until + 6h) health.ceiling_memory = {};
+  if (is_news) health.ceiling_memory.fail(now, 20 * refused.rules->scale_up.retry, 2h);
 }
 
 void Fleet::lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now) {
   worker.lost = true;
   if (!worker.in_service() || !worker.must_leave.empty()) return;
-  if (worker.phase == Phase::boot) {
+  if (worker.has_never_joined()) {
     fail_start(worker, why, now);
     return;
   }

@@ -59,6 +59,7 @@ void Fleet::apply_start(const std::string& shape, std::string& name, Instant now
   while (name.empty() || workers_.contains(name)) name = naming_.make(shape, random_());
   const auto& version = policy_->shape_or_defaults(shape).version;
   Worker& worker = add({.name = name, .shape = shape, .version = version, .requested_at = now}, now);
+  if (policy_->scalers[worker.rules->scaler]->has_queue) worker.phase = Phase::queued;
   worker.launching = true;
   recent_starts_.push_back({now, shape});
   record(worker, now);
@@ -180,7 +181,8 @@ void Fleet::failed(Verb verb, const std::string& name, const std::string& proble
 
 void Fleet::drain_refused(const std::string& name, Instant now) {
   Worker& worker = workers_.at(name);
-  if (worker.refusals.failures == 0) {
+  const bool stays = worker.must_leave.empty() || worker.gate() == Gate::none;
+  if (worker.refusals.failures == 0 && stays) {
     tell(Level::info, "keep", worker, fmt::format("keeping {}: its results have nowhere to go", name));
   }
   worker.calling = false;

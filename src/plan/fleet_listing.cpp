@@ -20,7 +20,7 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
   // Whether a node is ours to adopt depends on what its scheduler says of it.
   const auto has_nodes = [](const policy::Shape& shape) { return !shape.nodes.empty(); };
   if (!observed_ && std::ranges::any_of(policy_->shapes, has_nodes)) return;
-  sight.known = true;
+  sight.known = sight.tried = true;
   sight.rivals.clear();
 
   std::unordered_set<const Worker*> present;
@@ -41,6 +41,7 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
 
 void Fleet::list_failed(std::size_t scaler) {
   sights_[scaler].known = false;
+  sights_[scaler].tried = true;
   sights_[scaler].wanted_at = never;
 }
 
@@ -59,7 +60,8 @@ Worker* Fleet::adopt_listed(std::size_t scaler, const Listed& entry, Instant beg
     return nullptr;
   }
   const policy::Shape& rules = policy_->shape_or_defaults(shape);
-  if (rules.scaler != scaler) return nullptr;
+  // Slurm remembers a job for some minutes after it has ended.
+  if (rules.scaler != scaler || (entry.ended && policy_->scalers[scaler]->has_queue)) return nullptr;
   return &adopt({.name = entry.name,
                  .shape = shape,
                  .version = entry.version.value_or(rules.version),
@@ -73,6 +75,12 @@ void Fleet::note_listed(Worker& worker, const Listed& entry, Instant now) {
   worker.omitted_at = worker.omitted_again_at = never;
   worker.lost = false;
   if (!std::exchange(worker.listed, true)) record(worker, now);
+  worker.remark = entry.remark;
+  if (worker.has_never_joined() && !entry.ended && entry.queued != (worker.phase == Phase::queued)) {
+    worker.phase = entry.queued ? Phase::queued : Phase::boot;
+    worker.requested_at = now;  // its boot_timeout and its age count from here
+    record(worker, now);
+  }
   if (!entry.must_leave.empty() && worker.must_leave.empty()) {
     worker.must_leave = entry.must_leave;
     record(worker, now);

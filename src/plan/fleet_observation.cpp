@@ -109,7 +109,8 @@ void Fleet::follow_boot(Worker& worker) {
   const Instant now = observation_.ended;
   const Duration boot_timeout = worker.rules->scale_up.boot_timeout;
   if (worker.joined() && worker.gate() != Gate::parked && worker.gate() != Gate::drained) {
-    worker.phase = Phase::idle;
+    if (std::exchange(worker.phase, Phase::idle) == Phase::queued) worker.requested_at = now;
+    worker.remark.clear();
     if (worker.launch != Launch::failed && !worker.lost) worker.problem.clear();
     move(worker, WorkerState::ready, now);
     if (worker.adopted) return;
@@ -125,9 +126,9 @@ void Fleet::follow_boot(Worker& worker) {
                      recovered ? ", so starts of " + worker.shape + " work again" : ""));
     return;
   }
-  const bool only_awaits_admission = worker.joined() && worker.launch == Launch::accepted;
-  if (worker.must_leave.empty() && !only_awaits_admission &&
-      observation_.began >= worker.requested_at + boot_timeout) {
+  const bool has_time = worker.launch == Launch::accepted &&
+                        (worker.joined() || (worker.phase == Phase::queued && worker.listed));
+  if (worker.must_leave.empty() && !has_time && observation_.began >= worker.requested_at + boot_timeout) {
     std::string why = fmt::format("{} within its boot_timeout of {}",
                                   worker.launching ? "its start did not finish" : "it did not join",
                                   format_duration(boot_timeout));
@@ -142,7 +143,7 @@ void Fleet::follow_work(Worker& worker, Duration blind) {
   for (Instant* timer : {&worker.idle_since, &worker.absent_since}) {
     if (*timer != never) *timer = std::min(*timer + blind, now);
   }
-  if (worker.phase == Phase::boot && !worker.busy() && !worker.holds_results()) return;
+  if (worker.has_never_joined() && !worker.busy() && !worker.holds_results()) return;
 
   if (worker.joined()) {
     worker.absent_since = never;

@@ -26,7 +26,7 @@ std::string_view reason_to_leave(Pass& pass, const Worker& worker) {
   if (worker.absent_since != never && pass.read_since(worker.absent_since + absence)) {
     return "its scheduler no longer sees it";
   }
-  if (pass.policy.max_age && worker.phase != Phase::boot &&
+  if (pass.policy.max_age && !worker.has_never_joined() &&
       pass.reached(worker.requested_at + *pass.policy.max_age)) {
     return "it has reached max_age";
   }

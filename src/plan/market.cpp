@@ -57,7 +57,8 @@ Obstacle closure_of(Pass& pass, const policy::Shape& shape) {
   if (pass.fleet.usage().timers().cleaned_up) return Obstacle::cleaned_up;
   if (pass.conditions.room <= 0) return Obstacle::shared_max;
   if (!pass.conditions.can_record) return Obstacle::cannot_record;
-  if (!pass.fleet.sight(shape.scaler).known) return Obstacle::scaler_blind;
+  const Sight& sight = pass.fleet.sight(shape.scaler);
+  if (!sight.known) return sight.tried ? Obstacle::scaler_blind : Obstacle::unready;
   return pass.reached(pass.fleet.health(shape.name).paused_until()) ? Obstacle::none : Obstacle::backing_off;
 }
 
@@ -73,6 +74,8 @@ void add_offers(Pass& pass, PackingProblem& problem) {
     if (member->kind && !member->joined && member->gate == Gate::parked && !member->needs_parking) {
       offers[*member->kind].names.emplace_back(member->name);
     }
+    if (member->kind && member->needs_parking && pass.fleet.upkeep_is_sound())
+      offers[*member->kind].closed = Obstacle::unready;
   }
   for (std::size_t i = 0; i < kinds.size(); ++i) {
     const policy::Shape* shape = pass.policy.find_shape(kinds[i].shape);
@@ -80,6 +83,7 @@ void add_offers(Pass& pass, PackingProblem& problem) {
     Offer& offer = offers[i];
     offer.kind = i;
     offer.shape = index_of(pass, shape);
+    offer.rules = shape;
     offer.size = kinds[i].size;
     offer.price = rank_price(*shape, offer.size);
     offer.fixed_names = kinds[i].fixed_names;
@@ -87,7 +91,11 @@ void add_offers(Pass& pass, PackingProblem& problem) {
         std::min<std::size_t>(offer.fixed_names ? known[i] : unbounded, static_cast<std::size_t>(shape->max));
     offer.grace = shape->scale_up.grace;
     offer.failed_at = pass.fleet.health(shape->name).starts.failed_at;
-    offer.closed = closure_of(pass, *shape);
+    if (offer.closed == Obstacle::none || !offer.names.empty()) offer.closed = closure_of(pass, *shape);
+    const ShapeHealth& health = pass.fleet.health(shape->name);
+    if (health.ceiling > 0 && !pass.reached(health.ceiling_memory.until)) {
+      offer.ceiling = health.ceiling - (shape->max - problem.room.by_shape[offer.shape]);
+    }
     problem.offers.push_back(std::move(offer));
   }
 }
@@ -124,8 +132,10 @@ Market survey(Pass& pass) {
   problem.wants.reserve(pass.observation.demand.size());
   for (const auto& demand : pass.observation.demand) {
     const Waiting& waiting = pass.fleet.waiting()[problem.wants.size()];
-    problem.wants.push_back(
-        {&demand, demand.count - waiting.stuck_at(pass.now), waiting.since, waiting.wants_own_worker});
+    const int elsewhere =
+        pass.conditions.left_to_others ? pass.conditions.left_to_others(demand, waiting.since) : 0;
+    const int count = std::max(0, demand.count - waiting.stuck_at(pass.now) - elsewhere);
+    problem.wants.push_back({&demand, count, waiting.since, waiting.wants_own_worker});
   }
   add_bins(pass, market);
   add_offers(pass, problem);

@@ -37,6 +37,7 @@ std::optional<std::size_t> free_name(const Offer& offer, std::size_t index, cons
 Obstacle obstacle_to(const PackingProblem& problem, const Packing& packing, std::size_t index,
                      const Need& need) {
   const Offer& offer = problem.offers[index];
+  if (offer.closed == Obstacle::unready) return offer.closed;
   if (!offer.fixed_names && !need.only.empty()) return Obstacle::no_shape;
   if (offer.fixed_names && !free_name(offer, index, packing, need)) return Obstacle::no_node;
   if (packing.room.by_shape[offer.shape] <= 0) return Obstacle::shape_max;
@@ -173,6 +174,8 @@ class Packer {
           !ever_fits(want)) {
         obstacle_ = Obstacle::never_enough;
       }
+      // Less urgent work must not take the room that this job is waiting for.
+      if (placement.unmet > 0 && obstacle_ == Obstacle::pool_max) packing_.room.workers = 0;
     }
     placement.obstacle = placement.unmet > 0 ? obstacle_ : Obstacle::none;
   }
@@ -274,9 +277,17 @@ class Packer {
       const int share = allows_kind(need, offer.kind) ? load.share(need.pieces_in(offer.size)) : 0;
       if (share == 0) continue;
       Obstacle obstacle = obstacle_to(problem_, packing_, i, need);
+      const int opened = problem_.room.by_shape[offer.shape] - packing_.room.by_shape[offer.shape];
+      if (obstacle == Obstacle::none && gang_ != 0 && opened >= offer.ceiling)
+        obstacle = Obstacle::provider_ceiling;
       if (obstacle == Obstacle::none && problem_.now < load.want->since + offer.grace)
         obstacle = Obstacle::grace;
       if (obstacle != Obstacle::none) {
+        // In a moment this may turn out to be the cheapest.
+        if (obstacle == Obstacle::unready) {
+          obstacle_ = obstacle;
+          return std::nullopt;
+        }
         obstacle_ = std::max(obstacle_, obstacle);
         continue;
       }
@@ -343,7 +354,7 @@ Packing pack(const PackingProblem& problem) {
   return by_size.price < by_urgency.price && serves_as_much(by_size, by_urgency) ? by_size : by_urgency;
 }
 
-bool open_cheapest(const PackingProblem& problem, Packing& packing) {
+std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing) {
   const Need anything;
   std::optional<std::size_t> best;
   const auto rank = [&](std::size_t i) {
@@ -351,10 +362,16 @@ bool open_cheapest(const PackingProblem& problem, Packing& packing) {
     return std::tuple(offer.grace, offer.price);
   };
   for (std::size_t i = 0; i < problem.offers.size(); ++i) {
-    if (obstacle_to(problem, packing, i, anything) == Obstacle::none && (!best || rank(i) < rank(*best)))
-      best = i;
+    const Obstacle obstacle = obstacle_to(problem, packing, i, anything);
+    if (obstacle == Obstacle::unready) return std::nullopt;
+    if (obstacle == Obstacle::none && (!best || rank(i) < rank(*best))) best = i;
   }
-  if (best) open_bin(problem, packing, *best, anything);
+  return best;
+}
+
+bool open_cheapest(const PackingProblem& problem, Packing& packing) {
+  const auto best = cheapest_offer(problem, packing);
+  if (best) open_bin(problem, packing, *best, Need{});
   return best.has_value();
 }
 

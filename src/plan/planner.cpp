@@ -80,6 +80,7 @@ Plan make_plan(const Fleet& fleet, const Conditions& conditions, Instant now) {
     shepherd(pass);
   }
   note_rivals(pass);
+  pass.plan.shares_demand = bool(conditions.left_to_others);
   pass.plan.verdicts.reserve(pass.seats.size());
   for (const auto& seat : pass.seats) pass.plan.verdicts.push_back(seat.verdict);
   return std::move(pass.plan);

@@ -33,6 +33,7 @@ void tell_fates(Pass& pass, const Market& market, const Packing& packing) {
     Fate& fate =
         pass.plan.fates.emplace_back(Fate{placement.on_ready, placement.on_starting + placement.on_new,
                                           placement.unmet, waiting.stuck_at(pass.now), placement.obstacle});
+    fate.elsewhere = pass.observation.demand[i].count - market.problem.wants[i].count - fate.stuck;
     check_futility(pass, market, placement, waiting, fate);
     if (fate.stuck > 0) pass.reached(waiting.futility.until);
     if (fate.obstacle != Obstacle::grace) continue;
@@ -101,18 +102,52 @@ bool make_room(Pass& pass, const Market& market, const Packing& packing, std::ve
   return true;
 }
 
-// Keeps the idle workers that `min` and `spare` ask for. Returns how many more they need.
-int keep_reserve(Pass& pass, std::vector<Seat*>& idle, int starting) {
+// Whether a cheaper shape could take the place of this worker, which is kept only for a count.
+bool is_needlessly_dear(const Seat& seat, const PackingProblem& problem, const Packing& packing) {
+  const auto& offers = problem.offers;
+  const auto cheapest = cheapest_offer(problem, packing);
+  const auto its_own =
+      std::ranges::find_if(offers, [&](const Offer& offer) { return offer.rules == seat.worker->rules; });
+  return cheapest && its_own != offers.end() && !seat.worker->holds_results() &&
+         seat.worker->state == WorkerState::ready && offers[*cheapest].grace <= its_own->grace &&
+         offers[*cheapest].rules->price.value_or(0) < its_own->rules->price.value_or(0);
+}
+
+// Keeps the idle workers that `min`, `spare` and the scheduler's floor ask for. Returns how many more they
+// need.
+int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::vector<Seat*>& idle) {
   const auto staying = std::ranges::count_if(pass.seats, [](const Seat& seat) {
     return is_capacity(seat) && seat.leaving.empty() && !seat.makes_room;
   });
-  const int for_min = pass.policy.min - static_cast<int>(staying - std::ssize(idle)) - starting;
-  const int wanted = std::max(for_min, pass.policy.spare);
-  if (wanted > 0) sort_best_first(idle);
-  for (int i = 0; i < wanted && i < std::ssize(idle); ++i) {
-    idle[static_cast<std::size_t>(i)]->kept = i < for_min ? "kept for min" : "kept as a spare";
+  const auto others = staying - std::ssize(idle) + std::ssize(packing.bins) - std::ssize(market.problem.bins);
+  const auto for_min = pass.policy.min - others;
+  const auto for_floor = pass.observation.floor.workers - others;
+  const auto wanted = std::max<std::ptrdiff_t>({for_min, for_floor, pass.policy.spare});
+  if (wanted <= 0) return 0;
+  sort_best_first(idle);
+  std::ptrdiff_t kept = 0;
+  std::ptrdiff_t dear = 0;
+  for (std::ptrdiff_t i = 0; i < std::ssize(idle) && kept < wanted + dear; ++i) {
+    Seat& seat = *idle[static_cast<std::size_t>(i)];
+    if (i >= wanted && seat.worker->state != WorkerState::starting) continue;
+    ++kept;
+    seat.kept = "kept as a spare";
+    if (i < for_floor) seat.kept = "kept for a client, or for the results held";
+    if (i < for_min) seat.kept = "kept for min";
+    // It stays until the cheaper one is ready, and so outranks it.
+    const bool overdue =
+        i < wanted && is_needlessly_dear(seat, market.problem, packing) &&
+        pass.reached(std::min(seat.worker->idle_since, pass.now) + seat.worker->rules->scale_down.grace);
+    if (overdue) ++dear;
   }
-  return wanted - static_cast<int>(idle.size());
+  return static_cast<int>(wanted + dear - kept);
+}
+
+std::string reserve_reason(const Pass& pass, int for_work) {
+  const auto workers = std::ssize(pass.seats) + for_work;
+  if (pass.policy.min > workers) return fmt::format("to keep min {}", pass.policy.min);
+  if (pass.observation.floor.workers > workers) return "for " + pass.observation.floor.purpose;
+  return pass.policy.spare > 0 ? fmt::format("to keep {} spare", pass.policy.spare) : "to replace another";
 }
 
 // Whether a worker that must leave holds results that no other worker could take.
@@ -161,7 +196,7 @@ class Turnstile {
   bool noticed_ = false;
 };
 
-void start(Pass& pass, const Market& market, const Packing& packing, std::string_view reserve_reason) {
+void start(Pass& pass, const Market& market, const Packing& packing, std::string_view for_reserve) {
   if (packing.bins.size() == market.problem.bins.size()) return;
   std::int64_t served = 0;
   for (const auto& placement : packing.placements) served += placement.on_new;
@@ -170,8 +205,8 @@ void start(Pass& pass, const Market& market, const Packing& packing, std::string
   for (const auto& bin : std::span(packing.bins).subspan(market.problem.bins.size())) {
     const std::size_t shape = market.problem.offers[bin.offer].shape;
     if (!turnstile.admits(shape)) continue;
-    pass.plan.start_order.push_back(pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name,
-                                             bin.used ? for_work : reserve_reason));
+    pass.plan.start_order.push_back(
+        pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name, bin.used ? for_work : for_reserve));
   }
 }
 
@@ -186,10 +221,8 @@ void scale_up(Pass& pass) {
   std::vector<Seat*> idle = unclaimed(pass);
   const bool crowded = make_room(pass, market, packing, idle);
   const auto for_work = static_cast<int>(packing.bins.size() - market.problem.bins.size());
-  int missing = keep_reserve(pass, idle, for_work);
-  std::string reason = pass.policy.min > std::ssize(pass.seats) + for_work || pass.policy.spare == 0
-                           ? fmt::format("to keep min {}", pass.policy.min)
-                           : fmt::format("to keep {} spare", pass.policy.spare);
+  int missing = keep_reserve(pass, market, packing, idle);
+  std::string reason = missing > 0 ? reserve_reason(pass, for_work) : "";
   if (missing <= 0 && for_work == 0 && results_need_heir(pass)) {
     missing = 1;
     reason = "to take over the results of a worker that must leave";

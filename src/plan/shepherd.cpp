@@ -88,13 +88,7 @@ class Shepherd {
     const bool starting = worker.state == WorkerState::starting;
     if (starting) pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
     if (worker.gate() == Gate::fenced && !starting) return tend_fenced(seat);
-    const bool closed = worker.gate() == Gate::parked || worker.gate() == Gate::drained;
-    if (closed && worker.launch == Launch::accepted && may_call(worker) &&
-        pass_.read_since(worker.settled_at)) {
-      pass_.act(Verb::admit, worker);
-      admitted_ = &worker;
-    }
-
+    admit_if_closed(worker);
     if (worker.busy()) return "busy";
     if (seat.claimed) return starting ? "starting for waiting work" : "idle, and waiting work fits it";
     if (seat.makes_room) return drain(worker, "waiting work needs its place for another shape");
@@ -105,6 +99,15 @@ class Shepherd {
     seat.verdict.until = std::min(worker.idle_since, pass_.now) + grace;
     if (!pass_.reached(seat.verdict.until)) return starting ? "starting, but no longer needed" : "idle";
     return drain(worker, starting ? "no longer needed" : "idle for " + format_duration(grace));
+  }
+
+  void admit_if_closed(const Worker& worker) {
+    const bool closed = worker.gate() == Gate::parked || worker.gate() == Gate::drained;
+    if (!closed || worker.launch != Launch::accepted || !may_call(worker) ||
+        !pass_.read_since(worker.settled_at))
+      return;
+    pass_.act(Verb::admit, worker);
+    admitted_ = &worker;
   }
 
   std::string_view tend_fenced(Seat& seat) {
@@ -121,9 +124,10 @@ class Shepherd {
 
   std::string_view tend_leaving(const Seat& seat) {
     const Worker& worker = *seat.worker;
-    if (worker.gate() == Gate::none) {
-      if (worker.busy()) return "busy, and leaves once it is idle";
-      if (worker.holds_results() && !can_move_results(worker)) return why_results_stay(worker);
+    if (worker.gate() == Gate::none && worker.busy()) return "busy, and leaves once it is idle";
+    if (!worker.busy() && worker.holds_results() && !can_move_results(worker)) {
+      admit_if_closed(worker);  // it may as well work while it waits
+      return why_results_stay(worker);
     }
     return drain(worker, seat.leaving);
   }
@@ -140,7 +144,10 @@ class Shepherd {
       pass_.act(Verb::keep, worker, "work has landed");
       return "busy";
     }
-    if ((draining && !worker.drained) || worker.gate() == Gate::open) {
+    // A worker that has finished its last task behind the gate still has the results to hand over.
+    const bool must_hand_over = draining && !worker.busy() && has_work && can_move_results(worker) &&
+                                pass_.reached(worker.settled_at + fresh);
+    if ((draining && !worker.drained) || worker.gate() == Gate::open || must_hand_over) {
       pass_.act(Verb::drain, worker);
       return state;
     }

@@ -56,6 +56,10 @@ std::string explain_obstacle(const Fleet& fleet, const Demand& demand, Obstacle 
       return "each shape that fits is at its max";
     case Obstacle::scaler_blind:
       return "the scaler's list cannot be read";
+    case Obstacle::unready:
+      return "ebb is still finding out which workers exist";
+    case Obstacle::provider_ceiling:
+      return "the provider lately granted fewer workers than it needs at once";
     case Obstacle::backing_off:
       return paused_shapes(fleet, now);
     case Obstacle::cannot_record:
@@ -113,7 +117,7 @@ Event describe(const Action& action, const Fleet& fleet) {
     case Verb::park:
       return event(Level::info, "park", line("parking"));
     case Verb::repair:
-      return event(Level::info, "repair", "telling the scheduler again where to find " + subject(action));
+      return event(Level::info, "repair", "updating the scheduler's record of " + subject(action));
     case Verb::admit:
       return event(Level::debug, "admit", "admitting " + subject(action));
     case Verb::forget:
@@ -135,6 +139,7 @@ std::string why_waiting(const Fleet& fleet, const Plan& plan, std::size_t index,
   if (fate.on_ready > 0) add(fate.on_ready, "there is room on a running worker");
   if (fate.on_starting > 0) add(fate.on_starting, "workers are starting");
   if (fate.unmet > 0) add(fate.unmet, explain_obstacle(fleet, demand, fate.obstacle, now));
+  if (fate.elsewhere > 0) add(fate.elsewhere, "another pool serves it");
   if (fate.stuck > 0) add(fate.stuck, explain_stuck(fleet.waiting()[index], now));
   return join(parts, "; ");
 }
@@ -148,6 +153,7 @@ std::string why_alive(const Worker& worker, const Verdict& verdict, Instant now)
     why += fmt::format(" ({})", worker.must_leave);
   }
   if (verdict.until != never) why += "; stops in " + format_duration(verdict.until - now);
+  if (!worker.remark.empty()) why += "; " + worker.remark;
   if (!worker.problem.empty()) why += "; " + worker.problem;
   return why;
 }
@@ -165,7 +171,8 @@ std::vector<Notice> notices(const Fleet& fleet, const Plan& plan, Instant now) {
   for (std::size_t i = 0; i < plan.fates.size(); ++i) {
     const Fate& fate = plan.fates[i];
     if (fate.stuck > 0) add("stuck", i);
-    if (fate.obstacle == Obstacle::no_shape && !fleet.policy().shapes.empty()) add("no_shape", i);
+    if (fate.obstacle == Obstacle::no_shape && !fleet.policy().shapes.empty() && !plan.shares_demand)
+      add("no_shape", i);
     if (fate.obstacle == Obstacle::never_enough) add("never_enough", i);
   }
   return all;

@@ -46,6 +46,12 @@ Shape read_shape(Section& section, const Shape& defaults) {
   if (memory && *memory < mebibyte) section["memory"].error("must be at least 1MiB");
   shape.size.memory = memory.value_or(0);
   shape.gpus = section["gpus"].integer(0, 1024).value_or(0);
+  shape.features = section["features"].texts();
+  for (const auto& feature : shape.features) check_name(feature, section["features"]);
+  for (const auto& resource : section["dask_resources"].entries()) {
+    check_name(resource.label(), resource);
+    shape.size.named[resource.label()] = resource.number().value_or(0);
+  }
   shape.price = section["price"].number();
   shape.max = section["max"].integer().value_or(unbounded);
   read_timing(section, shape);
@@ -91,7 +97,8 @@ void read_scaler(const Field& field, const Schema& schema, Pool& pool) {
   pool.scalers.back() = std::move(scaler);
 }
 
-void read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool) {
+// Returns whether a shape lacks a scaler.
+bool read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool) {
   const Field shapes = section.require("shapes");
   auto entries = shapes.entries();
   if (shapes && (entries.empty() || entries.size() > max_shapes)) {
@@ -115,14 +122,15 @@ void read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool)
       inherited = true;
     }
   }
-  if (inherited) section.require("scaler");
   for (const auto& scaler : scalers) read_scaler(scaler, schema, pool);
+  return inherited && !section["scaler"];
 }
 
 void read_limits(Section& section, Pool& pool) {
   const auto max = section.require("max").integer();
   pool.max = max.value_or(0);
-  for (const auto& [key, value] : {std::pair("min", &pool.min), std::pair("spare", &pool.spare)}) {
+  for (const auto& [key, value] : {std::pair("min", &pool.min), std::pair("spare", &pool.spare),
+                                   std::pair("min_while_connected", &pool.min_while_connected)}) {
     *value = section[key].integer().value_or(0);
     if (max && *value > *max) section[key].error(fmt::format("{} is above max, {}", *value, *max));
   }
@@ -153,15 +161,6 @@ void read_tenancy(Section& section, Pool& pool) {
 
 }  // namespace
 
-void check_name(std::string_view name, const Field& field) {
-  const auto plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
-  const auto allowed = [&](char letter) { return plain(letter) || contains("-_.", {&letter, 1}); };
-  if (name.empty() || name.size() > 63 || !plain(name.front()) || !plain(name.back()) ||
-      !std::ranges::all_of(name, allowed)) {
-    field.error("a name is up to 63 letters and digits, with '-', '_' or '.' between them");
-  }
-}
-
 Pool read_pool(const Field& field, const Schema& schema, bool removed) {
   Pool pool;
   pool.removed = removed;
@@ -176,15 +175,25 @@ Pool read_pool(const Field& field, const Schema& schema, bool removed) {
   pool.discovers = probe && probe.node()->find("discover") != nullptr;
   if (section["cleanup"]) pool.cleanup = read_cleanup(section["cleanup"]);
   read_tenancy(section, pool);
+  bool lacks_scaler = false;
   // With no scaler, a pool only cleans up or protects.
   if (section["scaler"] || section["shapes"] || (!pool.cleanup && !pool.discovers)) {
     read_limits(section, pool);
     read_timing(section, pool.defaults);
-    read_shapes_and_scalers(section, schema, pool);
+    lacks_scaler = read_shapes_and_scalers(section, schema, pool);
   } else {
     pool.max = section["max"].integer().value_or(0);
   }
   read_probe(probe, schema, pool);
+  if (pool.probe && pool.probe->own_scaler) {
+    if (!pool.scalers.empty())
+      probe.error("with power_saving, Slurm starts the nodes, and the pool takes no scaler");
+    pool.scalers = {pool.probe->own_scaler};
+  } else if (lacks_scaler) {
+    section.require("scaler");
+  }
+  if (pool.min_while_connected > 0 && pool.probe && !pool.probe->reports_usage)
+    section["min_while_connected"].error("only Dask has clients");
   if (pool.cleanup && pool.probe && !pool.probe->reports_usage)
     section["cleanup"].error("only a Dask cluster can be cleaned up");
   return pool;

@@ -1,5 +1,6 @@
 #include "ebb/policy/reader.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <fstream>
@@ -146,6 +147,15 @@ Field Section::require(std::string_view key) {
   const bool readable = field_.is_map() || (field_ && field_.node()->type == Node::Type::null);
   if (!found && readable) missing_.emplace_back(key);
   return found;
+}
+
+void check_name(std::string_view name, const Field& field) {
+  const auto plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  const auto allowed = [&](char letter) { return plain(letter) || contains("-_.", {&letter, 1}); };
+  if (name.empty() || name.size() > 63 || !plain(name.front()) || !plain(name.back()) ||
+      !std::ranges::all_of(name, allowed)) {
+    field.error("a name is up to 63 letters and digits, with '-', '_' or '.' between them");
+  }
 }
 
 std::string suggestion(std::string_view word, const Names& choices) {

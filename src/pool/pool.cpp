@@ -35,12 +35,14 @@ Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::sh
 
 void Pool::open() {
   equip(policy_);
+  post({});
   io::spawn(plan_loop(shared_from_this()));
   io::spawn(read_loop(shared_from_this()));
 }
 
 void Pool::close() {
   closed_ = true;
+  site_.board->withdraw(policy_->name);
   wake();
   read_signal_.notify();
   for (const auto& supply : supplies_) supply->signal.notify();
@@ -112,9 +114,15 @@ bool Pool::dismiss(const std::string& worker, const std::string& reason) {
 }
 
 plan::Conditions Pool::conditions() const {
-  return {.hold = (retiring_ || sidelined_) && hold_ == plan::Hold::none ? plan::Hold::draining : hold_,
-          .can_record = site_.store->problem().empty(),
-          .room = steward_->room()};
+  plan::Conditions conditions{
+      .hold = hold_, .can_record = site_.store->problem().empty(), .room = steward_->room()};
+  if ((retiring_ || sidelined_) && hold_ == plan::Hold::none) conditions.hold = plan::Hold::draining;
+  if (site_.board->has_others(*policy_)) {
+    conditions.left_to_others = [this](const Demand& demand, Instant since) {
+      return site_.board->left_to_others(*policy_, demand, since);
+    };
+  }
+  return conditions;
 }
 
 bool Pool::has_listed() const {
@@ -149,6 +157,7 @@ Instant Pool::pass() {
   const Instant now = io::now();
   plan::Plan plan = plan::make_plan(fleet_, conditions(), now);
   log_notices(plan, now);
+  post(plan);
   if (site_.dry_run) {
     log_dry_run(plan);
     plan.actions.clear();
@@ -173,6 +182,15 @@ Instant Pool::pass() {
     if (fleet_.sight(supply->index).wanted_at != never) supply->signal.notify();
   }
   return plan.actions.empty() ? plan.wake_at : now;
+}
+
+void Pool::post(const plan::Plan& plan) {
+  site_.board->post(fleet_, plan, [this](bool read) {
+    if (read)
+      want_read();
+    else
+      wake();
+  });
 }
 
 // Hands on what the fleet has to say. Returns whether all of it is stored.

@@ -8,6 +8,14 @@
 
 namespace ebb::pool {
 
+std::string ScalerRecipe::version_of(std::string recipe, const policy::Variables& env,
+                                     const policy::Shape& shape) {
+  recipe += fmt::format("\n{} {} {} {}", shape.size.memory, describe(shape.size), shape.gpus,
+                        join(shape.features, ","));
+  for (const auto& [name, value] : env) recipe += fmt::format("\n{}={}", name, value);
+  return digest(recipe, 10);
+}
+
 std::vector<Batch> samples(const Context& context, const std::shared_ptr<const policy::Pool>& pool,
                            std::size_t scaler) {
   std::vector<Batch> batches;
@@ -38,11 +46,7 @@ policy::Variables placeholders(const Context& context, const Batch& batch) {
 policy::Variables environment(const policy::Variables& placeholders, const policy::Variables& env) {
   policy::Variables variables;
   for (const auto& [name, value] : env) variables[name] = policy::expand(value, placeholders);
-  for (const auto& [name, value] : placeholders) {
-    std::string upper = name;
-    std::ranges::transform(upper, upper.begin(), [](unsigned char letter) { return std::toupper(letter); });
-    variables["EBB_" + upper] = value;
-  }
+  for (const auto& [name, value] : placeholders) variables["EBB_" + upper(name)] = value;
   return variables;
 }
 

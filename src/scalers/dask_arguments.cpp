@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 namespace ebb::scalers {
 namespace {
 
@@ -88,6 +90,10 @@ Names fit_dask_worker(Names arguments, const std::string& name, const policy::Sh
   options.set("--nthreads",
               std::to_string(std::max<std::int64_t>(1, shape.size.millicores / one_core / processes)));
   if (shape.size.memory > 0) options.set("--memory-limit", std::to_string(shape.size.memory / processes));
+  Names resources;
+  for (const auto& [resource, amount] : shape.size.named)
+    resources.push_back(fmt::format("{}={}", resource, amount / static_cast<double>(processes)));
+  if (!resources.empty()) options.set("--resources", join(resources, ","));
   return arguments;
 }
 

@@ -116,7 +116,7 @@ Job read_job(std::string_view line) {
   job.array_id = text(array_id);
   job.array_tasks = text(array_tasks);
   job.heterogeneous_id = text(het_id);
-  job.min_nodes = count_of(tres_value(fields[tres], "node"), 1);
+  job.min_nodes = requested_nodes(fields[tres]);
   job.max_nodes = count_of(split(fields[num_nodes], '-').back(), job.min_nodes);
   job.tasks = count_of(fields[num_tasks], 1);
   job.cpus_per_task = count_of(fields[cpus_per_task], 1);
@@ -207,12 +207,28 @@ std::vector<Node> read_nodes(std::string_view scontrol) {
   return nodes;
 }
 
-Activity read_activity(std::string_view sdiag) {
+int requested_nodes(std::string_view tres) { return count_of(tres_value(tres, "node"), 1); }
+
+std::optional<Duration> read_span(std::string_view text) {
+  const auto days = split(text, '-');
+  std::int64_t seconds = 0;
+  for (const auto part : split(days.back(), ':')) {
+    if (!is_digits(part) || seconds > 1'000'000) return std::nullopt;
+    seconds = seconds * 60 + count_of(part, 0);
+  }
+  return std::chrono::seconds(seconds) + 24h * (days.size() > 1 ? std::min(count_of(days[0], 0), 36500) : 0);
+}
+
+bool is_news(std::string_view message_type) {
   // Holds, releases, registrations and drains move no job counter, but they do move these.
   static const Names messages{
       "REQUEST_UPDATE_JOB",      "REQUEST_UPDATE_NODE",      "MESSAGE_NODE_REGISTRATION_STATUS",
       "MESSAGE_EPILOG_COMPLETE", "REQUEST_UPDATE_PARTITION", "REQUEST_JOB_REQUEUE",
       "REQUEST_RECONFIGURE",     "REQUEST_KILL_JOB"};
+  return contains(messages, message_type);
+}
+
+Activity read_activity(std::string_view sdiag) {
   static const Names endings{"completed:", "canceled:", "failed:"};
   Activity activity;
   for (const auto line : lines(sdiag)) {
@@ -223,7 +239,7 @@ Activity read_activity(std::string_view sdiag) {
                fields[1] != "running:") {
       activity.signature += line;
       if (contains(endings, fields[1])) activity.jobs_ended += count_of(fields[2], 0);
-    } else if (contains(messages, fields[0])) {
+    } else if (is_news(fields[0])) {
       activity.signature += line.substr(0, line.find("ave_time"));
     }
   }

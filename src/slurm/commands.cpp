@@ -13,16 +13,7 @@ namespace {
 class CommandController : public Controller {
  public:
   CommandController(CommandOptions options, LoadMeter meter)
-      : timeout_(options.timeout), meter_(std::move(meter)) {
-    // These would filter or reshape the output without a word.
-    std::erase_if(environment_, [](const auto& entry) {
-      return entry.first.starts_with("SQUEUE_") || entry.first.starts_with("SCONTROL_") ||
-             entry.first == "SLURM_CLUSTERS";
-    });
-    environment_["SLURM_TIME_FORMAT"] = "%s";
-    environment_["SLURM_BITSTR_LEN"] = "0";
-    if (options.conf) environment_["SLURM_CONF"] = *options.conf;
-  }
+      : environment_(environment_for(options)), timeout_(options.timeout), meter_(std::move(meter)) {}
 
   Task<Activity> activity() override { co_return read_activity(co_await ask("sdiag")); }
 
@@ -38,7 +29,8 @@ class CommandController : public Controller {
   }
 
   Task<std::vector<Node>> nodes(Names names) override {
-    auto nodes = read_nodes(co_await ask("scontrol --all --details show node", compress_hostlist(names)));
+    auto nodes =
+        read_nodes(co_await ask("scontrol --all --details --future show node", compress_hostlist(names)));
     const auto reserved = [](const Node& node) {
       return node.has("RESERVED") || node.has("MAINTENANCE") || node.has("MAINT");
     };
@@ -75,6 +67,16 @@ class CommandController : public Controller {
     add("state=", update.state);
     add("reason=", update.reason);
     co_await io::run_successfully(command(std::move(arguments)));
+  }
+
+  Task<> create(Names nodes, Names settings) override {
+    settings.insert(settings.begin(), {"scontrol", "create", "NodeName=" + compress_hostlist(nodes)});
+    co_await io::run_successfully(command(std::move(settings)));
+  }
+
+  Task<> remove(Names nodes) override {
+    Names arguments{"scontrol", "delete", "NodeName=" + compress_hostlist(nodes)};
+    if (!nodes.empty()) co_await io::run_successfully(command(std::move(arguments)));
   }
 
  private:
@@ -132,13 +134,27 @@ class CommandController : public Controller {
     exclusions_ = std::move(current);
   }
 
-  io::Environment environment_ = io::inherited_environment();
+  io::Environment environment_;
   Duration timeout_;
   LoadMeter meter_;
   std::unordered_map<std::string, std::string> exclusions_;
 };
 
 }  // namespace
+
+io::Environment environment_for(const CommandOptions& options) {
+  io::Environment environment = io::inherited_environment();
+  // These would filter or reshape the output without a word.
+  std::erase_if(environment, [](const auto& entry) {
+    return entry.first.starts_with("SQUEUE_") || entry.first.starts_with("SCONTROL_") ||
+           entry.first == "SLURM_CLUSTERS";
+  });
+  environment["SLURM_TIME_FORMAT"] = "%s";
+  environment["SLURM_BITSTR_LEN"] = "0";
+  if (options.conf) environment["SLURM_CONF"] = *options.conf;
+  if (!options.token.empty()) environment["SLURM_JWT"] = options.token;
+  return environment;
+}
 
 std::shared_ptr<Controller> make_command_controller(CommandOptions options, LoadMeter meter) {
   return std::make_shared<CommandController>(std::move(options), std::move(meter));

@@ -92,7 +92,9 @@ UsageTimers Store::timers(const std::string& pool) {
 std::vector<StoredWorker> Store::live_workers(const std::string& pool, Moment now) {
   std::vector<StoredWorker> workers;
   auto& query = prepare(
-      "SELECT live.*, shape, began FROM live_workers live JOIN workers ON id = worker WHERE live.pool = ? "
+      "SELECT live.*, shape, coalesce((SELECT min(began) FROM spans WHERE worker = id AND phase != "
+      "'queued'), began) AS began "
+      "FROM live_workers live JOIN workers ON id = worker WHERE live.pool = ? "
       "ORDER BY id",
       pool);
   while (query.executeStep()) {

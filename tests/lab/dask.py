@@ -5,7 +5,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from lab.base import LAB, free_port, lines_of, processes, until
+from lab.base import LAB, ROOT, free_port, lines_of, processes, until
 
 PYTHONS = {"current": sys.executable, "debian": "/usr/bin/python3"}
 ROUTES = [f"distributed.http.scheduler.{name}" for name in ("prometheus", "info", "json", "api")]
@@ -14,7 +14,9 @@ ROUTES = [f"distributed.http.scheduler.{name}" for name in ("prometheus", "info"
 class Dask:
     """A real scheduler, and a client in a process of its own, so that both can be of either version."""
 
-    def __init__(self, folder, version="current", api=False, prometheus=True, prefix="", host="127.0.0.1"):
+    def __init__(
+        self, folder, version="current", api=False, prometheus=True, prefix="", host="127.0.0.1", plugin=False
+    ):
         self.folder, self.python = folder, PYTHONS[version]
         port, http = free_port(), free_port()
         self.address, self.url = f"tcp://{host}:{port}", f"http://127.0.0.1:{http}{prefix}"
@@ -32,6 +34,16 @@ class Dask:
             f"--host={host}",
         ]
         command += [f"--dashboard-address=127.0.0.1:{http}", f"--dashboard-prefix={prefix}", "--no-dashboard"]
+        self.probe = {"type": "dask", "url": self.url}
+        if plugin:
+            (token := folder / "dask-token").write_text("plugin-secret")
+            self.probe["token_file"] = str(token)
+            self.plugin_environment = {
+                "PYTHONPATH": str(ROOT / "packaging/dask-plugin"),
+                "PYTHONDONTWRITEBYTECODE": "1",
+            }
+            environment |= self.plugin_environment | {"EBB_DASK_TOKEN_FILE": str(token)}
+            command.append("--preload=ebb_dask.scheduler")
         self.log = (folder / "dask.log").open("a")
         self.scheduler = subprocess.Popen(command, env=environment, stderr=self.log)
         self.client = Client(self.python, self.address, folder, self.log)
@@ -50,7 +62,7 @@ class Dask:
         command = self.worker_command("--nanny" if nanny else "--no-nanny")
         command[3] = "{scheduler}"
         return {
-            "probe": {"type": "dask", "url": self.url},
+            "probe": dict(self.probe),
             "scaler": {"type": "process", "command": command},
             "max": 10,
             "scale_down": {"grace": grace},

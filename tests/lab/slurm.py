@@ -10,9 +10,16 @@ QUICK = "SchedulerParameters=batch_sched_delay=0,bf_interval=2"
 class Slurm:
     """slurm.sh's cluster. A job named N logs each time that it begins, and ends once finish(N) is called."""
 
-    def __init__(self, folder, mode="static", conf=QUICK):
+    def __init__(self, folder, mode="static", conf=QUICK, host="127.0.0.1", rest=False):
         self.folder, self.dir = folder, folder / "slurm"
-        self.lab("up", mode, SLURM_LAB_CONF=conf)
+        self.lab("up", mode, SLURM_LAB_CONF=conf, SLURM_LAB_HOST=host, SLURM_LAB_REST="6820" if rest else "")
+        self.probe = {"type": "slurm"}
+        if rest:
+            self.probe |= {
+                "url": "http://127.0.0.1:6820",
+                "token_command": ["scontrol", "token"],
+                "user": "root",
+            }
         os.environ["SLURM_CONF"] = str(self.dir / "slurm.conf")
         self.job = script(
             folder / "job", f"echo $1 >>{folder}/runs\nuntil [[ -e {folder}/finish-$1 ]]; do sleep 0.1; done"
@@ -41,7 +48,7 @@ class Slurm:
         if listed:
             scaler |= {"list": ["ls", str(machines)], "list_every": "1s"}
         return {
-            "probe": {"type": "slurm"},
+            "probe": dict(self.probe),
             "scaler": scaler,
             "max": 10,
             "scale_down": {"grace": grace},

@@ -64,7 +64,7 @@ def test_results_are_not_packed_into_a_worker_too_small_for_them(ebb, folder):
             f"futures.update({{{name!r}: client.submit(bytes, 170 << 20, pure=False, workers={name!r})}})"
         )
     until(lambda: dask.client.eval("all(future.done() for future in futures.values())"))
-    ebb.pool["min"] = 0
+    ebb.pool.update(min=0, max=1)
     ebb.reload()
     until(lambda: ebb.logged("its results have nowhere to go"))
     assert len(dask.client.workers()) == 2
@@ -125,7 +125,7 @@ def test_c6_work_that_no_worker_gets_stops_the_starts(ebb, dask):
 def test_c9_a_failed_drain_is_tried_again(ebb, folder):
     dask = Dask(folder, api=True)
     proxy = Proxy(dask.url)
-    posts = lambda: proxy.requests.count("POST /api/v1/retire_workers")  # noqa: E731
+    posts = lambda: proxy.requests.count("POST /api/v1/retire_workers")
     proxy.fault = lambda request: request.command == "POST" and posts() == 1 and request.reply(500)
     ebb.start(dask.pool(min=2, probe={"type": "dask", "url": proxy.url}))
     until(lambda: len(ebb.workers(state="ready")) == 2)
@@ -167,7 +167,7 @@ def test_a_new_size_replaces_workers_and_their_results_move_first(ebb, folder):
 
 def test_tasks_too_short_to_see_keep_their_worker(ebb, dask):
     ebb.start(dask.pool(grace="1500ms"))
-    blip = lambda: dask.client.eval("client.submit(abs, -1, pure=False).result()")  # noqa: E731
+    blip = lambda: dask.client.eval("client.submit(abs, -1, pure=False).result()")
     blip()
     throughout(4, lambda: blip() and ebb.started() == 1)
     until(lambda: not ebb.workers())

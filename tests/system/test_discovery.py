@@ -46,7 +46,7 @@ def test_d11_of_three_clusters_only_the_abandoned_one_is_deleted(ebb, space):
     ebb.start(space.discovery(cleanup={"idle": "10s"}))
     assert "every right" in ebb.run("check", "--connect")
     for pod in [tenant.pod for tenant in tenants] + workers:
-        until(lambda: not space.evictable(pod))  # noqa: B023
+        until(lambda: not space.evictable(pod))
 
     abandoned.client.release()
     until(lambda: 0 < (countdown(ebb, abandoned) or 0) < 37)
@@ -128,7 +128,11 @@ def test_d12_a_stuck_cluster_from_a_chart_is_reported_and_deleted(ebb, space, fo
     tenant.client.eval(
         "__import__('distributed').fire_and_forget(client.submit(abs, 1, resources={'GPU': 1}))"
     )
-    until(lambda: tenant.client.eval("client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))"))
+    until(
+        lambda: tenant.client.eval(
+            "client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))"
+        )
+    )
     tenant.client.eval("client.close()")
     ebb.start(entry)
     until(

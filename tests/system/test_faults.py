@@ -57,7 +57,7 @@ def test_c2_a_broken_scheduler_gives_one_line_stops_nothing_and_delays_no_other_
         until(lambda: not ebb.status()["healthy"])
         ebb.pool["min"], ebb.policy["pools"]["other"]["min"] = 0, count
         ebb.reload()
-        until(lambda: len(ebb.workers("other")) == count, timeout=5)  # noqa: B023
+        until(lambda: len(ebb.workers("other")) == count, timeout=5)
         throughout(0.5, lambda: ebb.workers(state="ready") == workers)
         lines = ebb.logged("work: cannot read the scheduler")
         assert len(lines) == count and message in lines[-1]

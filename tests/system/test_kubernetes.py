@@ -113,7 +113,7 @@ def test_a_troubled_api_server_doubles_and_leaks_nothing(ebb, space, folder):
 
     lists = lambda: len(
         [request for request in proxy.requests if "/pods?" in request and "limit=" in request]
-    )  # noqa: E731
+    )
     before = lists()
     proxy.end_streams(
         json.dumps({"type": "ERROR", "object": {"code": 410, "reason": "Expired"}}).encode() + b"\n"
@@ -164,7 +164,7 @@ def test_each_kind_of_failure_is_told_in_plain_words_and_none_loops(ebb, space, 
     ebb.start()
     dask.client.submit("a")
     for number, words in enumerate(specs):
-        until(lambda: words in ebb.explain(f"p{number}") and ebb.logged(words), what=words)  # noqa: B023
+        until(lambda: words in ebb.explain(f"p{number}") and ebb.logged(words), what=words)
     assert ebb.workers("p0", state="starting")
     until(lambda: len(ebb.logged("starting no small for 30s")) == 4 and not space.workers())
     assert ebb.started() == 4
@@ -174,7 +174,7 @@ def test_a_pod_is_never_under_two_budgets_and_a_deleted_budget_comes_back(ebb, s
     dask = Dask(folder, host=HOST)
     ebb.start(space.pool(dask.url, min=1))
     (pod,) = until(lambda: ebb.workers(state="ready"))
-    protected = lambda: "ebb/protected" in space.workers()[pod]["metadata"]["labels"]  # noqa: E731
+    protected = lambda: "ebb/protected" in space.workers()[pod]["metadata"]["labels"]
     space.kubectl("create", "pdb", "theirs", "--selector=ebb/shape=small", "--min-available=9")
     until(lambda: not protected())
     space.kubectl("delete", "pdb", "--all")

@@ -41,7 +41,7 @@ def test_a_node_takes_no_job_until_its_start_has_succeeded_and_keeps_its_address
     until(lambda: slurm.runs())
     assert slurm.node("small-1", "NodeAddr") == "127.0.0.2"
     slurm.run("scontrol", "reconfigure")
-    until(lambda: ebb.logged("where to find small-1") and slurm.node("small-1", "NodeAddr") == "127.0.0.2")
+    until(lambda: ebb.logged("record of small-1") and slurm.node("small-1", "NodeAddr") == "127.0.0.2")
 
 
 def test_a_stopping_node_takes_no_job(ebb, slurm, folder):

@@ -40,6 +40,18 @@ pools:
 """
 
 
+JOBS_POLICY = """
+pools:
+  jobs:
+    probe: {type: dask, url: "http://127.0.0.1:8787"}
+    scaler: {type: slurm_job, user: alice, conf: /var/tmp/lab/slurm.conf, command: [dask, worker, "{scheduler}"]}
+    min: 1
+    max: 1
+    scale_up: {retry: 1s}
+    shapes:
+      default: {cores: 1, memory: 1GiB}
+"""
+
 # The nodes are machines of their own, so they run outside ebb's unit.
 POWER = """#!/bin/sh
 touch /var/tmp/requests/$2.$1
@@ -139,3 +151,19 @@ def test_slurm_as_slurm_user(machine):
     assert machine.run("sort /var/tmp/runs").split() == ["a", "b", "c"]
     assert machine.run("cut -d' ' -f3 /var/tmp/lab/events | sort").split() == sorted(nodes * 2)
     assert not machine.run("pgrep -x slurmd", check=False)
+
+
+def test_slurm_jobs_run_under_the_policys_user_once_that_is_allowed(machine):
+    machine.run(
+        "ip address add 127.0.0.2/8 dev lo; useradd alice; systemd-run dask scheduler --host 127.0.0.1"
+    )
+    machine.run("/share/lab/slurm.sh up /var/tmp/lab; /share/lab/slurm.sh node-start /var/tmp/lab small-1")
+    machine.write("/etc/ebb/ebb.yaml", JOBS_POLICY)
+    machine.run("systemctl start ebb")
+    until(lambda: "/etc/ebb/users/alice" in machine.run("journalctl -u ebb"))
+    machine.run("install -D /dev/null /etc/ebb/users/alice")
+    until(lambda: machine.workers(state="ready"))
+    assert machine.run("SLURM_CONF=/var/tmp/lab/slurm.conf squeue -ho%u") == "alice"
+    machine.run("ebb drain jobs")
+    until(lambda: not machine.workers())
+    assert not machine.run("pgrep -u alice -f dask", check=False)

@@ -23,7 +23,8 @@ TEST_CASE("the replies of both Dask versions read the same") {
                                 .workers = 1,
                                 .clients = 1,
                                 .started = 12,
-                                .connections = metrics.connections});
+                                .connections = metrics.connections,
+                                .task_seconds = metrics.task_seconds});
   CHECK(dask::read_counts(fixture(prefix + "counts-64-tasks-no-workers.json")).runnable == 64);
   CHECK_FALSE(dask::read_metrics("# Prometheus metrics are not available"));
 

@@ -12,16 +12,13 @@
 // Reading Kubernetes objects, in which any field may be missing or, in a custom resource, of any type.
 namespace ebb::kube {
 
+using io::at;
 using io::Json;
-using Path = std::initializer_list<const char*>;
+using io::list_at;
+using io::Path;
+using io::text_at;
 using Labels = std::map<std::string, std::string>;
 
-// Null if there is no such field.
-const Json& at(const Json& object, Path path);
-// Empty if it is not text.
-std::string text_at(const Json& object, Path path);
-// Empty if it is not a list.
-const Json& list_at(const Json& object, Path path);
 Labels map_at(const Json& object, Path path);
 
 inline std::string name_of(const Json& object) { return text_at(object, {"metadata", "name"}); }

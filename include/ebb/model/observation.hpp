@@ -49,6 +49,12 @@ struct Notice {
   std::string text;
 };
 
+// The fewest workers that the pool needs just now, whatever waits.
+struct Floor {
+  int workers = 0;
+  std::string purpose{};  // completes "for ..."
+};
+
 // One complete answer from a scheduler.
 struct Observation {
   Instant began{};
@@ -59,6 +65,7 @@ struct Observation {
   std::vector<BlockedWork> blocked;
   std::vector<Member> members;
   std::vector<Notice> notices;
+  Floor floor;
   std::optional<Usage> usage;  // from a scheduler whose whole cluster can be abandoned
 
   std::string work_noun = "job";

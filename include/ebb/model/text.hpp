@@ -13,6 +13,7 @@ using Names = std::vector<std::string>;
 std::string_view trim(std::string_view text);
 std::string_view without_bom(std::string_view text);
 std::string lower(std::string_view text);
+std::string upper(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 // The lines that are not blank, without their line ends.
 std::vector<std::string_view> lines(std::string_view text);

@@ -20,7 +20,7 @@ enum class Launch : std::uint8_t {
 };
 
 // What a worker's time is spent on.
-enum class Phase : std::uint8_t { boot, busy, idle };
+enum class Phase : std::uint8_t { queued, boot, busy, idle };
 
 std::string_view name_of(WorkerState state);
 std::string_view name_of(Phase phase);
@@ -55,11 +55,13 @@ struct Listed {
   std::string name;
   std::optional<std::string> version{};
   bool provisional = false;  // known only from a call under way, so the next list may well leave it out
+  bool queued = false;       // it waits for its provider, and neither boots nor costs yet
   bool stopping = false;
   bool ended = false;        // it will never work again, and only its remains are left
   bool failed = false;       // it ended by a fault of its own
   std::string problem{};     // why it ended, or why it does not come up
   std::string must_leave{};  // why its provider wants it gone
+  std::string remark{};      // for `explain`
 };
 
 // A scaler's answer to one request to start a worker.

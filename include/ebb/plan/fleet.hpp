@@ -19,7 +19,8 @@ namespace ebb::plan {
 
 // How well one scaler's workers can be seen.
 struct Sight {
-  bool known = false;         // its latest list succeeded, or it has none
+  bool known = false;  // its latest list succeeded, or it has none
+  bool tried = false;
   Instant wanted_at = never;  // a list is needed then, ahead of the regular one
   Names rivals;               // listed workers of a pool like ours under another owner
 };
@@ -70,6 +71,7 @@ class Fleet {
   // The latest that succeeded, which is out of date while blind.
   [[nodiscard]] const Observation& observation() const { return observation_; }
   [[nodiscard]] bool blind() const { return !observed_ || read_failed_; }
+  [[nodiscard]] bool has_failed_to_read() const { return read_failed_; }
   [[nodiscard]] const UsageClock& usage() const { return usage_; }
   UsageClock& usage() { return usage_; }
   // The members that are no worker of ours, and that no call of ours has changed since they were read.
@@ -82,6 +84,7 @@ class Fleet {
   [[nodiscard]] const std::deque<StartRecord>& recent_starts() const { return recent_starts_; }
   // When members may next be parked or repaired; never while such a call is awaited.
   [[nodiscard]] Instant upkeep_at() const { return upkeep_calls_ > 0 ? never : upkeep_retry_.until; }
+  [[nodiscard]] bool upkeep_is_sound() const { return upkeep_retry_.failures == 0; }
   [[nodiscard]] Instant upkeep_settled_at() const { return upkeep_settled_at_; }
 
  private:
@@ -94,6 +97,7 @@ class Fleet {
   void tell_failure(const Worker& worker, std::string event, const std::string& what,
                     std::optional<Duration> pause);
   void fail_start(Worker& worker, const std::string& why, Instant now, bool throttled = false);
+  void remember_ceiling(const Worker& refused, bool is_news, Instant now);
   void lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now);
   void apply_start(const std::string& shape, std::string& name, Instant now);
   void apply_to(Worker& worker, const Action& action, Instant now);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ebb/plan/plan.hpp"
+#include "ebb/policy/policy.hpp"
 
 namespace ebb::plan {
 
@@ -26,11 +27,13 @@ struct Bin {
 struct Offer {
   std::size_t kind = 0;
   std::size_t shape = 0;  // index into Room::by_shape
+  const policy::Shape* rules = nullptr;
   Resources size{};
   double price = 1;  // above zero
   bool fixed_names = false;
   std::vector<std::string_view> names{};  // those that are off, if they are fixed
   std::size_t most = unbounded;           // how many there could ever be at once
+  int ceiling = unbounded;                // on Room::by_shape's use by a job of several workers
   Duration grace = 0s;
   Instant failed_at = long_ago;
   Obstacle closed = Obstacle::none;
@@ -79,6 +82,8 @@ struct Packing {
 
 // Places the wants on the bins, and opens the cheapest new bins that it can find for the rest.
 Packing pack(const PackingProblem& problem);
+// Of those that the limits allow.
+std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing);
 // Opens one empty bin of the cheapest offer. Returns whether the limits allowed that.
 bool open_cheapest(const PackingProblem& problem, Packing& packing);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,8 @@ struct Conditions {
   Hold hold = Hold::none;
   bool can_record = true;  // no worker starts unless the intent can be stored first
   int room = unbounded;    // for more workers, under a max that the pool shares with others
+  // If set: how many copies of a demand, which has waited since then, other pools serve.
+  std::function<int(const Demand&, Instant)> left_to_others{};
 };
 
 // Why no worker is started for some work. Later ones are nearer to a start.
@@ -38,6 +41,8 @@ enum class Obstacle : std::uint8_t {
   no_node,
   shape_max,
   scaler_blind,
+  unready,
+  provider_ceiling,
   backing_off,
   cannot_record,
   pool_draining,
@@ -54,6 +59,7 @@ struct Fate {
   int unmet = 0;
   int stuck = 0;
   Obstacle obstacle = Obstacle::none;
+  int elsewhere = 0;
 
   // The scheduler has had its time to use the capacity that seems to fit, and has not.
   bool doubt_shared_capacity = false;
@@ -77,8 +83,9 @@ struct Plan {
   std::vector<Fate> fates;        // one for each demand of the observation; none while blind or paused
   std::vector<Verdict> verdicts;  // one for each worker, in the fleet's order
   std::vector<Notice> notices;
-  Instant wake_at = never;  // when to plan again if nothing happens
-  Instant read_at = never;  // a read begun at this time or later is needed
+  bool shares_demand = false;  // work that no shape here can run may well be another pool's
+  Instant wake_at = never;     // when to plan again if nothing happens
+  Instant read_at = never;     // a read begun at this time or later is needed
 };
 
 }  // namespace ebb::plan

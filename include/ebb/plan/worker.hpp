@@ -27,6 +27,8 @@ struct Worker : WorkerRecord {
   std::string stop_reason;
   std::string problem;  // the latest from its scaler, or from a call about it
 
+  std::string remark;  // from its scaler
+
   bool adopted = false;        // found running, so its failure says nothing about its shape
   Instant omitted_at = never;  // when its scaler's list first left it out
   Instant omitted_again_at = never;
@@ -34,6 +36,7 @@ struct Worker : WorkerRecord {
   bool ended = false;  // lost, on its scaler's explicit word
 
   [[nodiscard]] Gate gate() const { return member != nullptr ? member->gate : Gate::none; }
+  [[nodiscard]] bool has_never_joined() const { return phase == Phase::queued || phase == Phase::boot; }
   [[nodiscard]] bool joined() const { return member != nullptr && member->joined; }
   [[nodiscard]] bool busy() const { return !lost && member != nullptr && member->busy; }
   [[nodiscard]] bool holds_results() const { return !lost && member != nullptr && member->holds_results; }

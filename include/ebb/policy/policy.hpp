@@ -13,6 +13,7 @@
 namespace ebb::policy {
 
 struct Shape;
+struct ScalerSettings;
 
 // The `probe` section. Each type of probe extends it with its own keys.
 struct ProbeSettings {
@@ -22,6 +23,8 @@ struct ProbeSettings {
   Duration interval = 100ms;
   std::optional<Duration> give_up_after;
   bool reports_usage = false;
+  bool shares_demand = false;                        // its work may also be another pool's
+  std::shared_ptr<const ScalerSettings> own_scaler;  // where the scheduler starts workers itself
 };
 
 // A `scaler` section. Each type of scaler extends it with its own keys.
@@ -34,6 +37,7 @@ struct ScalerSettings {
   std::string definition;                    // the section's text
   std::optional<Duration> list_every = 30s;  // nothing if it cannot list
   bool list_is_exact = false;                // a worker that it has listed and now leaves out has ended
+  bool has_queue = false;                    // its workers may wait before they boot
 };
 
 struct ScaleUp {
@@ -54,6 +58,7 @@ struct Shape {
   Names nodes;
   Resources size;  // zero where the policy is silent
   int gpus = 0;
+  Names features;
   std::optional<double> price;  // per hour
   int max = unbounded;
   ScaleUp scale_up;
@@ -93,6 +98,7 @@ struct Pool {
   int min = 0;
   int max = 0;
   int spare = 0;
+  int min_while_connected = 0;
   std::optional<Duration> max_age;
   std::optional<Cleanup> cleanup;
   bool removed = false;    // from the policy, and read again from the store

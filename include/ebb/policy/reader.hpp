@@ -97,6 +97,8 @@ class Section {
   Names missing_;
 };
 
+// Reports a name that could not be written on a worker.
+void check_name(std::string_view name, const Field& field);
 // "; did you mean 'grace'?", or the choices.
 std::string suggestion(std::string_view word, const Names& choices);
 // The start of a file, up to one byte past `limit`. Throws Failure.

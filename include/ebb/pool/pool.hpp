@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ebb/io/journal.hpp"
+#include "ebb/pool/board.hpp"
 #include "ebb/pool/probe.hpp"
 #include "ebb/pool/report.hpp"
 #include "ebb/pool/scaler.hpp"
@@ -18,6 +19,7 @@ struct Site {
   std::filesystem::path state_dir;
   store::Store* store = nullptr;
   bool dry_run = false;
+  std::shared_ptr<Board> board = std::make_shared<Board>();
 };
 
 // Drives one pool. Reading the scheduler, listing each scaler, planning and each action are coroutines of
@@ -71,6 +73,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Task<> plan_loop(Self self);
   Instant pass();
   bool publish();
+  void post(const plan::Plan& plan);
   void log_notices(const plan::Plan& plan, Instant now);
   void log_dry_run(const plan::Plan& plan);
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ebb/model/resources.hpp"
 #include "ebb/model/time.hpp"
 
 // What a Dask scheduler's routes say. Each reader throws Failure rather than guess.
@@ -19,6 +20,9 @@ struct Counts {
   std::optional<std::int64_t> started;  // tasks, ever; only /metrics has it
   std::int64_t connections = 0;         // of clients, ever; only newer releases count them
 
+  // The longest mean length among the kinds of task that are not done, if all are known.
+  std::optional<double> task_seconds{};
+
   bool operator==(const Counts&) const = default;
 };
 
@@ -30,6 +34,12 @@ struct WorkerRow {
   std::int64_t results = 0;
   std::int64_t memory_limit = 0;  // 0 if it has none
   Duration silent_for{};
+  std::int64_t running = 0;
+  std::int64_t memory_used = 0;
+  Duration occupancy{};
+  // Only the plugin tells these.
+  decltype(Resources::named) free_resources{};
+  bool drained = false;
 };
 
 struct WorkersPage {
@@ -37,6 +47,23 @@ struct WorkersPage {
   std::vector<WorkerRow> rows;
 };
 
+// The runnable tasks that need the same resources.
+struct TaskGroup {
+  decltype(Resources::named) resources{};
+  std::int64_t runnable = 0;
+  std::int64_t running = 0;
+  double seconds = 0;  // of work, counting each task as a second at most
+};
+
+struct State {
+  Counts counts;
+  WorkersPage page;
+  std::vector<TaskGroup> tasks;
+  std::int64_t held_bytes = 0;
+  bool from_plugin = false;
+};
+
+State read_plugin_state(std::string_view json);
 // Nothing if the scheduler lacks prometheus_client, in which case /metrics answers but holds no figures.
 std::optional<Counts> read_metrics(std::string_view text);
 Counts read_counts(std::string_view json);

@@ -10,7 +10,4 @@ std::shared_ptr<policy::ScalerSettings> read_process_scaler(policy::Section& sec
                                                             const policy::Pool& pool,
                                                             const std::vector<policy::Shape>& shapes);
 
-// What a worker's unit runs: it becomes the worker that its credential describes. Throws Failure.
-[[noreturn]] void become_unit_worker();
-
 }  // namespace ebb::scalers

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/model/time.hpp"
 #include "ebb/slurm/state.hpp"
 
 // Readers of what Slurm's commands print. Each throws Failure rather than guess.
@@ -15,5 +16,11 @@ Configuration read_configuration(std::string_view config, std::string_view parti
 std::vector<std::map<std::string, std::string>> read_records(std::string_view scontrol);
 // "gpu:a100:2(S:0),gres/fpga=1" and its other spellings.
 Gres read_gres(std::string_view text);
+// Of "cpu=2,node=1".
+int requested_nodes(std::string_view tres);
+// "1-02:03:04" or "3:04". Nothing for "UNLIMITED" and the like.
+std::optional<Duration> read_span(std::string_view text);
+// Whether a message of this type to the controller may have changed a job or a node.
+bool is_news(std::string_view message_type);
 
 }  // namespace ebb::slurm

@@ -52,6 +52,13 @@ struct Job {
   [[nodiscard]] bool pending() const { return state == "PENDING"; }
 };
 
+// Whether a job in this state has let go of its nodes for good.
+inline bool has_ended(std::string_view state) {
+  static const Names ends{"COMPLETED", "CANCELLED", "FAILED",   "TIMEOUT",       "NODE_FAIL",
+                          "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED"};
+  return contains(ends, state);
+}
+
 struct Node {
   std::string name;
   std::string state;  // "IDLE", "DOWN", ...
@@ -72,6 +79,7 @@ struct Node {
 };
 
 struct Configuration {
+  bool assumed = false;  // the settings were not read from the controller
   std::map<std::string, std::string> settings;
   Names partitions;
   Names exclusive_partitions;

@@ -1,17 +1,13 @@
-
-
 #include <algorithm>
 #include <unordered_map>
 
+#include "demand.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/naming.hpp"
 #include "scheduler.hpp"
 
 namespace ebb::probes::dask {
 namespace {
-
-// Dask starts to spill at this share of a worker's memory, so results are never packed tighter.
-constexpr double fullest = 0.6;
 
 constexpr std::string_view api_advice =
     "add distributed.http.scheduler.api to the scheduler's distributed.scheduler.http.routes, and ebb can "
@@ -25,70 +21,69 @@ std::string host_in(std::string_view address) {
   return host;
 }
 
-class DaskProbe : public pool::Probe {
+class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskProbe> {
  public:
   DaskProbe(Connection connection, const pool::Context& context, std::shared_ptr<const policy::Pool> pool)
       : scheduler_(std::move(connection.transport), std::move(connection.label), connection.timeout, pacer()),
         address_(std::move(connection.scheduler_address)),
         naming_(context.owner, context.pool),
+        changed_(context.changed),
         pool_(std::move(pool)) {}
 
   Task<bool> changed() override {
+    if (listening_) co_return false;
     const Counts counts = co_await scheduler_.counts();
     checked_ = {counts, io::now()};
     co_return counts != observed_;
   }
 
   Task<Observation> observe(pool::Question /*question*/) override {
-    const bool has_api = !pool_->shapes.empty() && co_await scheduler_.has_api();
-    // The workers page comes last, so that it is the freshest thing known before a stop.
-    Counts counts = checked_.first;
-    if (io::now() > std::exchange(checked_.second, long_ago) + 5ms) counts = co_await scheduler_.counts();
-    const WorkersPage page = co_await scheduler_.workers();
+    const bool moves_results = !pool_->shapes.empty() && co_await scheduler_.has_api();
+    const State state = co_await read();
+    if (state.from_plugin && !listening_) io::spawn(listen(weak_from_this()));
 
     Observation observation;
     observation.work_noun = "task";
-    observation.scheduler_address = address_.value_or(page.scheduler_address);
+    observation.scheduler_address = address_.value_or(state.page.scheduler_address);
     if (observation.scheduler_address.empty())
       throw Failure("it does not say its address; set probe.scheduler");
-    if (!has_api) observation.why_results_stay = api_advice;
+    if (!moves_results && !state.from_plugin) observation.why_results_stay = api_advice;
+    if (scheduler_.plugin_refuses())
+      observation.notices.push_back(
+          {"plugin", "ebb's plugin refuses the token, so ebb works without it; see probe.token_file"});
     // Three of the intervals that Dask gives a cluster of this size, or more.
-    observation.heartbeat = 3s + 15ms * page.rows.size();
+    observation.heartbeat = 3s + 15ms * state.page.rows.size();
     for (const auto& shape : pool_->shapes) {
-      const auto threads = std::max<std::int64_t>(1, shape.size.millicores / one_core);
-      observation.kinds.push_back({shape.name, {threads * one_core, shape.size.memory}});
+      observation.kinds.push_back({shape.name, shape.size});
+      observation.kinds.back().size.millicores =
+          std::max<std::int64_t>(1, shape.size.millicores / one_core) * one_core;
     }
-    const std::int64_t running = add_members(page, observation);
-    // Waiting and running add up to one reading of the total, so a task that starts in between counts once.
-    if (const auto waiting = std::min<std::int64_t>(counts.runnable - running, unbounded); waiting > 0) {
-      observation.needs.push_back({.per_piece = {one_core}});
-      observation.demand.push_back({"tasks", static_cast<int>(waiting), {Part{}}});
+    add_members(state, observation);
+    add_demand(state.tasks, observation);
+    add_usage(state, observation);
+    const auto ours = std::ranges::count_if(observation.members,
+                                            [&](const Member& member) { return naming_.owns(member.name); });
+    observation.floor = {
+        workers_for_results(*pool_, state.page.rows, state.held_bytes, static_cast<int>(ours)),
+        "the results held"};
+    if (state.counts.clients > 0 && pool_->min_while_connected >= observation.floor.workers) {
+      observation.floor = {pool_->min_while_connected, "min_while_connected"};
     }
-    observation.usage = {running,
-                         std::max<std::int64_t>(0, counts.runnable - running),
-                         counts.held > 0 || std::ranges::any_of(observation.members, &Member::holds_results),
-                         counts.clients > 0,
-                         counts.started.has_value(),
-                         fmt::format("{} {} {} {} {} {}", page.scheduler_address, counts.started.value_or(0),
-                                     counts.runnable, counts.held, counts.clients, counts.connections)};
-    const bool was_idle = std::exchange(last_running_, running) == 0;
-    observation.unseen_work = observed_ && counts.started != observed_->started && was_idle && running == 0;
-    observed_ = counts;
+    observed_ = state.counts;
     co_return observation;
   }
 
   Task<Names> drain(Names workers) override {
-    if (!co_await scheduler_.has_api()) co_return Names{};
-    std::int64_t held_bytes = 0;
-    if (observed_ && observed_->held > 0) held_bytes = co_await scheduler_.held_bytes();
-    // Retiring does not wait for a running task, so the page is read just before.
-    const WorkersPage page = co_await scheduler_.workers();
+    const bool gated = co_await tell_plugin("drain", workers);
+    if (!gated && !co_await scheduler_.has_api()) co_return Names{};
+    // Without a gate, retiring does not wait for a running task, so the workers are read just before.
+    const State state = co_await read(true);
     Names refused;
-    Names addresses = choose_retirees(page, workers, held_bytes, refused);
+    const Names addresses = choose_retirees(state, workers, refused);
     if (addresses.empty()) co_return refused;
 
-    const Names retired = co_await scheduler_.retire(addresses);
-    for (const auto& row : page.rows) {
+    const Names retired = co_await scheduler_.retire(addresses, gated);
+    for (const auto& row : state.page.rows) {
       const bool stays =
           row.results > 0 && contains(addresses, row.address) && !contains(retired, row.address);
       if (stays) refused.emplace_back(worker_of(row));
@@ -96,17 +91,25 @@ class DaskProbe : public pool::Probe {
     co_return refused;
   }
 
+  Task<> admit(std::vector<pool::Admission> workers) override {
+    Names names;
+    for (const auto& worker : workers) names.push_back(worker.name);
+    co_await tell_plugin("admit", std::move(names));
+  }
+
   Task<pool::Findings> check() override {
     const Observation observation = co_await observe(pool::Question());
-    pool::Findings findings{{Level::info, fmt::format("the scheduler answers, has {}, and is dialled at {}",
+    pool::Findings findings{{Level::info, fmt::format("the scheduler answers{}, has {}, and is dialled at {}",
+                                                      has_plugin_ ? " with ebb's plugin" : "",
                                                       counted(std::ssize(observation.members), "worker"),
                                                       observation.scheduler_address)}};
+    for (const auto& notice : observation.notices) findings.push_back({Level::warning, notice.text});
     if (!observed_ || !observed_->started) {
       findings.push_back({Level::warning,
                           "without prometheus_client on the scheduler, ebb polls large graphs more "
                           "slowly and cannot see tasks that end between two polls"});
     }
-    if (!observation.why_results_stay.empty()) {
+    if (!observation.why_results_stay.empty() && !pool_->shapes.empty()) {
       findings.push_back({Level::warning,
                           fmt::format("idle workers stay until their results are released: {}", api_advice)});
     }
@@ -118,6 +121,56 @@ class DaskProbe : public pool::Probe {
   }
 
  private:
+  Task<State> read(bool for_drain = false) {
+    auto told = co_await scheduler_.plugin_state();
+    has_plugin_ = told.has_value();
+    if (told) co_return std::move(*told);
+    State state;
+    state.counts = checked_.first;
+    if (io::now() > std::exchange(checked_.second, long_ago) + 5ms)
+      state.counts = co_await scheduler_.counts();
+    // This costs much on a large graph, so it is asked for only when it may matter.
+    if (state.counts.held > 0 && (for_drain || memory_is_tight_))
+      state.held_bytes = co_await scheduler_.held_bytes();
+    // The workers come last, so that they are the freshest thing known before a stop.
+    state.page = co_await scheduler_.workers();
+    state.tasks.push_back(estimate_tasks(state.counts, state.page));
+    memory_is_tight_ = std::ranges::any_of(state.page.rows, [](const WorkerRow& row) {
+      return row.memory_limit > 0 && row.memory_used > row.memory_limit / 4;
+    });
+    co_return state;
+  }
+
+  // Asks the plugin for the next change, over and over. Checks by polling take over if that fails.
+  static Task<> listen(std::weak_ptr<DaskProbe> weak) {
+    std::string version;
+    for (auto self = weak.lock(); self; self = weak.lock()) {
+      self->listening_ = true;
+      try {
+        version = co_await self->scheduler_.next_version(version);
+      } catch (const std::exception&) {
+        self->listening_ = false;
+      }
+      self->changed_();
+      if (!self->listening_) co_return;
+      const Duration pause = self->pool_->probe->interval;
+      self.reset();
+      co_await io::sleep_for(pause);
+    }
+  }
+
+  // Returns whether there is a plugin.
+  Task<bool> tell_plugin(std::string verb, Names workers) {
+    const auto state = co_await scheduler_.plugin_state();
+    if (!state) co_return false;
+    Names addresses;
+    for (const auto& row : state->page.rows) {
+      if (contains(workers, worker_of(row))) addresses.push_back(row.address);
+    }
+    co_await scheduler_.tell_plugin(verb, std::move(addresses));
+    co_return true;
+  }
+
   // With --nworkers, each process adds "-N" to the name.
   [[nodiscard]] std::string_view worker_of(const WorkerRow& row) const {
     const std::string_view name = row.name;
@@ -125,35 +178,50 @@ class DaskProbe : public pool::Probe {
     return is_digits(Naming::id_in(name)) && naming_.owns(stem) ? stem : name;
   }
 
-  // Returns how many tasks are running.
-  std::int64_t add_members(const WorkersPage& page, Observation& observation) const {
+  void add_members(const State& state, Observation& observation) const {
     std::unordered_map<std::string_view, std::size_t> positions;
-    std::int64_t running = 0;
-    for (const auto& row : page.rows) {
+    for (const auto& row : state.page.rows) {
       const auto [position, added] = positions.emplace(worker_of(row), observation.members.size());
       if (added) observation.members.push_back({std::string(position->first)});
       Member& member = observation.members[position->second];
-      running += std::min(row.processing, row.threads);
-      member.free.millicores += std::max<std::int64_t>(0, row.threads - row.processing) * one_core;
+      member.free.add({(row.threads - row.running) * one_core, 0, row.free_resources});
       member.host = host_in(row.address);
       member.busy = member.busy || row.processing > 0;
       member.holds_results = member.holds_results || row.results > 0;
       member.heard_at = std::max(member.heard_at, io::now() - row.silent_for);
+      // One process that is open leaves the whole worker open. ebb closes no gate but its own workers'.
+      if (state.from_plugin && naming_.owns(member.name) && member.gate != Gate::open)
+        member.gate = row.drained ? Gate::drained : Gate::open;
     }
-    return running;
+  }
+
+  void add_usage(const State& state, Observation& observation) {
+    const Counts& counts = state.counts;
+    const auto busy = std::ranges::count_if(observation.members, &Member::busy);
+    std::int64_t running = 0;
+    for (const auto& group : state.tasks) running += group.running;
+    observation.usage = {
+        busy,
+        std::max<std::int64_t>(0, counts.runnable - running),
+        counts.held > 0 || std::ranges::any_of(observation.members, &Member::holds_results),
+        counts.clients > 0,
+        counts.started.has_value(),
+        fmt::format("{} {} {} {} {} {}", state.page.scheduler_address, counts.started.value_or(0),
+                    counts.runnable, counts.held, counts.clients, counts.connections)};
+    const bool was_idle = !std::exchange(was_busy_, busy > 0);
+    observation.unseen_work = observed_ && counts.started != observed_->started && was_idle && busy == 0;
   }
 
   // The addresses of the workers that are idle, as far as the others have room for all results.
-  Names choose_retirees(const WorkersPage& page, const Names& workers, std::int64_t held_bytes,
-                        Names& refused) const {
+  Names choose_retirees(const State& state, const Names& workers, Names& refused) const {
     constexpr double limitless = 1e15;
     const auto room_of = [&](const WorkerRow& row) {
       return row.memory_limit > 0 ? fullest * static_cast<double>(row.memory_limit) : limitless;
     };
     double room = 0;
     std::unordered_map<std::string_view, std::vector<const WorkerRow*>> rows_of;
-    for (const auto& row : page.rows) {
-      room += room_of(row);
+    for (const auto& row : state.page.rows) {
+      if (!row.drained || contains(workers, worker_of(row))) room += room_of(row);
       rows_of[worker_of(row)].push_back(&row);
     }
     Names addresses;
@@ -166,7 +234,7 @@ class DaskProbe : public pool::Probe {
         if (any(&WorkerRow::processing) || any(&WorkerRow::results) != holders) continue;
         double freed = 0;
         for (const auto* row : rows) freed += room_of(*row);
-        if (holders && room - freed <= static_cast<double>(held_bytes)) {
+        if (holders && room - freed <= static_cast<double>(state.held_bytes)) {
           refused.push_back(name);
           continue;
         }
@@ -180,10 +248,14 @@ class DaskProbe : public pool::Probe {
   Scheduler scheduler_;
   std::optional<std::string> address_;
   Naming naming_;
+  std::function<void()> changed_;
   std::shared_ptr<const policy::Pool> pool_;
   std::pair<Counts, Instant> checked_{{}, long_ago};
   std::optional<Counts> observed_;
-  std::int64_t last_running_ = 0;
+  bool has_plugin_ = false;
+  bool listening_ = false;
+  bool memory_is_tight_ = false;
+  bool was_busy_ = false;
 };
 
 }  // namespace

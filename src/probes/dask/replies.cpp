@@ -70,13 +70,45 @@ std::string text_of(std::string_view element) {
   return std::string(trim(text));
 }
 
-// An unreadable time counts as "just now", which can only keep a worker alive.
-Duration silence_in(const std::string& text) {
+// An unreadable time counts as none, which can only keep a worker alive.
+Duration duration_in(const std::string& text) {
+  if (text.ends_with(" us"))
+    return from_seconds(std::min(1e3, to_number(words(text).front()).value_or(0)) / 1e6);
   try {
     return parse_duration(text);
   } catch (const Failure&) {
     return 0s;
   }
+}
+
+// What /metrics says of the tasks with one prefix, since the scheduler started.
+struct Prefix {
+  double arrived = 0;
+  double computed = 0;
+  double erred = 0;
+  double forgotten = 0;
+  double seconds = 0;
+};
+
+std::optional<double> longest_mean(const std::map<std::string_view, Prefix>& prefixes) {
+  std::optional<double> longest;
+  for (const auto& [name, prefix] : prefixes) {
+    if (prefix.arrived <= std::max(prefix.computed + prefix.erred, prefix.forgotten)) continue;
+    if (prefix.computed == 0 || prefix.seconds == 0) return std::nullopt;
+    longest = std::max(longest.value_or(0), prefix.seconds / prefix.computed);
+  }
+  return longest;
+}
+
+void note_prefix(std::string_view line, std::map<std::string_view, Prefix>& prefixes) {
+  Prefix& prefix = prefixes[between(line, "task_prefix_name=\"", "\"")];
+  const double value = to_number(line.substr(line.rfind(' ') + 1)).value_or(0);
+  const auto state = between(line, "state=\"", "\"");
+  if (state.empty()) prefix.seconds = value;
+  if (state == "waiting") prefix.arrived = value;
+  if (state == "memory") prefix.computed = value;
+  if (state == "erred") prefix.erred = value;
+  if (state == "forgotten") prefix.forgotten = value;
 }
 
 }  // namespace
@@ -87,7 +119,11 @@ std::optional<Counts> read_metrics(std::string_view text) {
   bool has_tasks = false;
   // Older releases count all workers under one state, and newer ones each under its own.
   const bool has_total = contains(text, "dask_scheduler_workers{state=\"connected\"}");
+  std::map<std::string_view, Prefix> prefixes;
   for (const auto line : lines(text)) {
+    if (line.starts_with("dask_scheduler_prefix_state_totals") ||
+        line.starts_with("dask_scheduler_tasks_compute_seconds"))
+      note_prefix(line, prefixes);
     const auto value = [&] { return count_in(line.substr(line.rfind(' ') + 1), "/metrics"); };
     if (line.starts_with("dask_scheduler_tasks{")) {
       const auto state = between(line, "state=\"", "\"");
@@ -106,6 +142,7 @@ std::optional<Counts> read_metrics(std::string_view text) {
       counts.connections = value();
     }
   }
+  counts.task_seconds = longest_mean(prefixes);
   return has_tasks ? std::optional(counts) : std::nullopt;
 }
 
@@ -126,6 +163,43 @@ std::int64_t read_held_bytes(std::string_view json) {
   return count_at(io::parse_json(json, "counts.json"), "bytes");
 }
 
+State read_plugin_state(std::string_view json) try {
+  const io::Json reply = io::parse_json(json, "the plugin's reply");
+  const auto count = [](const io::Json& object, const char* key) {
+    return count_in(object.at(key).dump(), "the plugin's reply");
+  };
+  State state;
+  state.from_plugin = true;
+  state.counts = {.clients = count(reply, "clients"),
+                  .started = count(reply, "started"),
+                  .connections = count(reply, "connections")};
+  state.page.scheduler_address = reply.at("address");
+  for (const auto& group : reply.at("tasks")) {
+    state.tasks.push_back(
+        {group.at("resources"), count(group, "runnable"), count(group, "running"), group.at("seconds")});
+    accumulate(state.counts.runnable, state.tasks.back().runnable);
+  }
+  for (const auto& worker : reply.at("workers")) {
+    const auto threads = std::min<std::int64_t>(count(worker, "threads"), 1'000'000);
+    state.page.rows.push_back(
+        {.address = worker.at("address"),
+         .name = worker.at("name"),
+         .threads = threads,
+         .processing = count(worker, "processing"),
+         .results = count(worker, "results"),
+         .memory_limit = count(worker, "memory_limit"),
+         .silent_for = from_seconds(std::clamp<double>(worker.at("silent_for"), 0, 1e6)),
+         .running = std::min(threads, count(worker, "running")),
+         .free_resources = worker.at("free_resources"),
+         .drained = worker.at("drained")});
+    accumulate(state.counts.held, state.page.rows.back().results);
+    accumulate(state.held_bytes, count(worker, "bytes"));
+  }
+  return state;
+} catch (const io::Json::exception& error) {
+  throw Failure("the plugin's reply cannot be read: {}", excerpt(error.what()));
+}
+
 WorkersPage read_workers_page(std::string_view html) {
   const auto rows = elements(html, "tr");
   if (rows.empty() || !contains(html, "</table>")) throw Failure("the workers page holds no whole table");
@@ -137,7 +211,7 @@ WorkersPage read_workers_page(std::string_view html) {
   };
   const std::array columns{column("Worker"),     column("Name"),      column("Cores"),
                            column("Processing"), column("In-memory"), column("Memory use"),
-                           column("Last seen")};
+                           column("Last seen"),  column("Occupancy")};
 
   WorkersPage page{std::string(trim(between(html, "> Scheduler ", "<"))), {}};
   for (const auto row : std::span(rows).subspan(1)) {
@@ -148,7 +222,10 @@ WorkersPage read_workers_page(std::string_view html) {
       return std::min<std::int64_t>(count_in(text(i), "the workers page"), 1'000'000'000);
     };
     const auto limit = to_integer(between(cells[columns[5]], "max=\"", "\"")).value_or(0);
-    page.rows.push_back({text(0), text(1), count(2), count(3), count(4), limit, silence_in(text(6))});
+    page.rows.push_back({text(0), text(1), count(2), count(3), count(4), limit, duration_in(text(6)),
+                         std::min(count(2), count(3)),
+                         to_integer(between(cells[columns[5]], "value=\"", "\"")).value_or(0),
+                         duration_in(text(7))});
   }
   return page;
 }

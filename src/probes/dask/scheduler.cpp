@@ -9,7 +9,7 @@ namespace {
 
 constexpr Duration rediscover_after = 1min;
 constexpr Duration longest_retirement = 10min;
-const std::string retire_route = "/api/v1/retire_workers";
+const std::string plugin_routes = "/ebb/v1/";
 
 }  // namespace
 
@@ -31,7 +31,7 @@ Task<io::Response> Scheduler::send(io::Request request) {
   try {
     co_return co_await transport_(std::move(request));
   } catch (const Failure& failure) {
-    metrics_missing_until_ = api_known_until_ = long_ago;
+    metrics_missing_until_ = api_known_until_ = plugin_missing_until_ = long_ago;
     const std::string message =
         label_.empty() ? failure.what() : fmt::format("{}{}: {}", label_, route, failure.what());
     if (dynamic_cast<const Silence*>(&failure) != nullptr) throw Silence("{}", message);
@@ -84,18 +84,50 @@ Task<bool> Scheduler::has_api() {
   co_return has_api_;
 }
 
-Task<Names> Scheduler::retire(Names addresses) {
+Task<std::optional<State>> Scheduler::plugin_state() {
+  if (io::now() < plugin_missing_until_) co_return std::nullopt;
+  const io::Response response = co_await ask(plugin_routes + "state");
+  // A proxy may answer for any route, so only a reply of the plugin's kind shows that it is there.
+  if (response.status == 200 && (had_plugin_ || response.body.starts_with("{\"address\""))) {
+    had_plugin_ = true;
+    plugin_refuses_ = false;
+    co_return read_plugin_state(response.body);
+  }
+  // Its gates may be closed, and without it they would look open for good.
+  if (had_plugin_ && response.status != 404)
+    throw Failure("{}: ebb's plugin answers with status {}", label_, response.status);
+  had_plugin_ = false;
+  plugin_refuses_ = response.status == 401;
+  plugin_missing_until_ = io::now() + rediscover_after;
+  co_return std::nullopt;
+}
+
+Task<std::string> Scheduler::next_version(std::string version) {
+  io::Request request{.target = plugin_routes + "change?since=" + io::url_encode(version),
+                      .timeout = 30s + timeout_};
+  const io::Response response = co_await send(std::move(request));
+  co_return io::parse_json(response.body, "the plugin's reply").at("version").dump();
+}
+
+Task<> Scheduler::tell_plugin(std::string verb, Names addresses) {
+  if (!addresses.empty()) co_await post(plugin_routes + verb, std::move(addresses));
+}
+
+Task<std::string> Scheduler::post(std::string route, Names addresses) {
   io::Request request{.method = "POST",
-                      .target = retire_route,
+                      .target = route,
                       .headers = {{"Content-Type", "application/json"}},
                       .body = io::dump_json({{"workers", addresses}}),
                       .timeout = longest_retirement};
-  const io::Response response = co_await send(std::move(request));
-  if (response.status != 200) {
-    api_known_until_ = long_ago;
-    throw Failure("{}{} answers with status {}", label_, retire_route, response.status);
-  }
-  const io::Json retired = io::parse_json(response.body, "the reply to retire_workers");
+  io::Response response = co_await send(std::move(request));
+  if (response.status == 200) co_return std::move(response.body);
+  api_known_until_ = long_ago;
+  throw Failure("{}{} answers with status {}", label_, route, response.status);
+}
+
+Task<Names> Scheduler::retire(Names addresses, bool by_plugin) {
+  const std::string route = by_plugin ? plugin_routes + "retire" : "/api/v1/retire_workers";
+  const io::Json retired = io::parse_json(co_await post(route, addresses), "the reply to a retirement");
   std::erase_if(addresses, [&](const std::string& address) { return !retired.contains(address); });
   co_return addresses;
 }

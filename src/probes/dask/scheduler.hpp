@@ -28,12 +28,20 @@ class Scheduler {
   Task<std::int64_t> held_bytes();
   Task<bool> has_api();
   // Moves the workers' results away and closes them, running tasks or not. Returns the addresses that went.
-  Task<Names> retire(Names addresses);
+  Task<Names> retire(Names addresses, bool by_plugin);
+
+  // Nothing if there is no plugin, or it refuses the token.
+  Task<std::optional<State>> plugin_state();
+  [[nodiscard]] bool plugin_refuses() const { return plugin_refuses_; }
+  // Returns once the plugin's version is another, or after a while.
+  Task<std::string> next_version(std::string version);
+  Task<> tell_plugin(std::string verb, Names addresses);
 
  private:
   Task<io::Response> send(io::Request request);
   Task<io::Response> ask(std::string route);
   Task<std::string> get(std::string route);
+  Task<std::string> post(std::string route, Names addresses);
 
   Transport transport_;
   std::string label_;
@@ -45,6 +53,9 @@ class Scheduler {
   Instant metrics_missing_until_ = long_ago;
   Instant api_known_until_ = long_ago;
   bool has_api_ = false;
+  Instant plugin_missing_until_ = long_ago;
+  bool plugin_refuses_ = false;
+  bool had_plugin_ = false;
 };
 
 }  // namespace ebb::probes::dask

@@ -29,17 +29,33 @@ std::string with_item(const Configuration& configuration, const std::string& key
 
 }  // namespace
 
-pool::Findings check_configuration(const Configuration& configuration) {
+pool::Findings check_configuration(const Configuration& configuration, bool power_saving,
+                                   std::int64_t nodes_at_most) {
+  if (configuration.assumed)
+    return {
+        {Level::warning, "slurmrestd does not show slurm.conf; check it with a policy that has no `url`"}};
   pool::Findings findings;
   const auto add = [&](Level level, std::string_view trouble, std::string_view line) {
     findings.push_back({level, fmt::format("{}; in slurm.conf, write: {}", trouble, line)});
   };
+  if (power_saving) {
+    if (configuration.get("SuspendProgram").empty() || configuration.get("SuspendTime") == "INFINITE") {
+      add(Level::error, "power_saving is set, but Slurm's own is off",
+          "ResumeProgram, SuspendProgram and SuspendTime=3600");
+    }
+    return findings;
+  }
+  if (to_integer(configuration.get("MaxNodeCount")).value_or(0) < nodes_at_most) {
+    add(Level::error, "there is no room for the dynamic nodes and their placeholders",
+        fmt::format("MaxNodeCount={}", nodes_at_most));
+  }
   if (configuration.get("ReturnToService") != "2") {
     add(Level::error, "a node that ebb starts would stay down", "ReturnToService=2");
   }
   if (!configuration.get("SuspendProgram").empty() || !configuration.get("ResumeProgram").empty()) {
     add(Level::error, "Slurm's own power saving would start and stop the same nodes",
-        "no SuspendProgram, ResumeProgram or SuspendTime line, and no State=CLOUD");
+        "no SuspendProgram, ResumeProgram or SuspendTime line, and no State=CLOUD; or set power_saving: "
+        "true");
   }
   if (configuration.get("SlurmdTimeout").starts_with("0")) {
     add(Level::error, "Slurm would never notice that a node is gone", "SlurmdTimeout=300");

@@ -13,7 +13,7 @@ namespace {
 std::unordered_set<std::string> nodes_with_jobs(const std::vector<Job>& jobs) {
   std::unordered_set<std::string> names;
   for (const auto& job : jobs) {
-    if (job.pending()) continue;
+    if (job.pending() || has_ended(job.state)) continue;
     for (auto& name : expand_hostlist(job.nodes)) names.insert(std::move(name));
   }
   return names;
@@ -57,22 +57,24 @@ Cluster survey(const std::vector<Node>& nodes, const std::vector<Job>& jobs, con
   std::size_t listed = 0;
   for (const auto& node : nodes) {
     const auto shape = shapes.find(node.name);
+    const bool future = node.state == "FUTURE";
+    if (future && shape == shapes.end()) continue;
     const std::string shape_name = shape == shapes.end() ? "" : shape->second;
     const auto [kind, added] =
-        kinds.try_emplace(fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", shape_name, node.size.memory,
-                                      describe(node.size), join(node.features, ","),
+        kinds.try_emplace(fmt::format("{} {}\n{}\n{}\n{}\n{}\n{}\n{}", marks.is_dynamic(node), shape_name,
+                                      node.size.memory, describe(node.size), join(node.features, ","),
                                       join(node.partitions, ","), node.reservation, node.threads_per_core),
                           kinds.size());
     if (added) {
-      observation.kinds.push_back({shape_name, node.size, true});
+      observation.kinds.push_back({shape_name, node.size, !future && !marks.is_dynamic(node)});
       cluster.traits.push_back({node.features, node.partitions, node.reservation, node.threads_per_core});
     }
     cluster.kind_of[node.name] = kind->second;
+    if (shape != shapes.end()) ++listed;
+    if (future) continue;
     observation.members.push_back(marks.read(node, working.contains(node.name)));
     observation.members.back().kind = kind->second;
-    if (shape == shapes.end()) continue;
-    ++listed;
-    add_notices(node, marks, observation);
+    if (shape != shapes.end() || marks.is_dynamic(node)) add_notices(node, marks, observation);
   }
   if (listed < shapes.size()) {
     Names missing;

@@ -22,7 +22,7 @@ struct Cluster {
   std::unordered_map<std::string, std::size_t> kind_of;
 };
 
-// By node, the shape that lists it.
+// By node, the shape that lists it or that it is a placeholder of.
 using NodeShapes = std::unordered_map<std::string, std::string>;
 
 // Fills in the observation's kinds and members. `partitions` may be empty, for all that hold the pool's

@@ -23,9 +23,16 @@ const Names absence_reasons{"", "Not responding", "Node unexpectedly rebooted", 
 
 }  // namespace
 
-Marks::Marks(const std::string& owner, const std::string& pool)
+bool is_powered(const Node& node) {
+  return node.has("POWER_UP") || node.has("POWERING_UP") || node.used.millicores > 0 ||
+         (!node.has("POWERED_DOWN") && !node.has("POWERING_DOWN"));
+}
+
+Marks::Marks(const std::string& owner, const std::string& pool, bool power_saving)
     : started_(fmt::format("{}owner={} pool={}", mark_prefix, owner, pool)),
-      draining_("ebb: draining for " + pool) {}
+      draining_("ebb: draining for " + pool),
+      naming_(owner, pool),
+      power_saving_(power_saving) {}
 
 std::string Marks::started(const std::string& address) const {
   return address.empty() ? started_ : fmt::format("{}{}{}", started_, address_key, address);
@@ -58,6 +65,7 @@ std::optional<std::string> Marks::fence_on(const Node& node) const {
   for (const auto& flag : fencing_flags) {
     if (node.has(flag)) return node.reason.empty() ? flag : node.reason;
   }
+  if (power_saving_ && node.has("POWERING_DOWN")) return "Slurm is powering it down";
   if (node.reason == off || node.reason == draining_) return std::nullopt;
   if (node.has("DRAIN") || (node.state == "DOWN" && !contains(absence_reasons, node.reason)))
     return node.reason;
@@ -68,14 +76,14 @@ Member Marks::read(const Node& node, bool has_job) const {
   Member member{node.name};
   member.free = node.size;
   member.free.add(node.used, -1);
-  member.marked = is_marked(node);
+  member.marked = power_saving_ ? is_powered(node) : is_marked(node);
   member.busy =
       has_job || node.used.millicores > 0 || contains(working_states, node.state) || node.has("COMPLETING");
   // Slurm ends the jobs of a node that it sets down, but they stay "completing" until the node answers again.
   if (node.state == "DOWN") member.busy = false;
   if (unknown_state(node)) member.busy = true;
-  member.joined =
-      member.busy || (node.state == "IDLE" && !node.has("NOT_RESPONDING") && !node.has("POWERED_DOWN"));
+  member.joined = member.busy || (node.state == "IDLE" && !node.has("NOT_RESPONDING") && is_powered(node) &&
+                                  !node.has("POWER_UP") && !node.has("POWERING_UP"));
 
   const bool switched_off = !member.joined && !member.marked;
   if (const auto fence = fence_on(node)) {
@@ -87,10 +95,16 @@ Member Marks::read(const Node& node, bool has_job) const {
     member.gate =
         node.reason == draining_ && !(switched_off && node.state == "DOWN") ? Gate::drained : Gate::parked;
   }
+  if (power_saving_) {
+    if (switched_off && member.gate != Gate::fenced) member.gate = Gate::parked;
+    return member;
+  }
   const bool parked = member.gate == Gate::parked && node.state == "DOWN";
   // Slurm takes a node's address from slurm.conf again whenever it rereads that.
   const bool misaddressed = address_on(node).value_or(node.address) != node.address;
-  member.needs_repair = misaddressed;
+  // Slurm gives no job to a node that has registered itself until some update, such as its mark, prompts it.
+  member.needs_repair =
+      misaddressed || (is_dynamic(node) && member.joined && !member.marked && !is_rival(node));
   member.needs_parking = switched_off && !parked && member.gate != Gate::fenced;
   return member;
 }

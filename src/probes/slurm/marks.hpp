@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "ebb/model/naming.hpp"
 #include "ebb/model/observation.hpp"
 #include "ebb/slurm/state.hpp"
 
@@ -9,11 +10,14 @@ namespace ebb::probes::slurm {
 
 using namespace ebb::slurm;
 
+// Under Slurm's own power saving: whether the node is up, or on its way up.
+bool is_powered(const Node& node);
+
 // What a pool writes on its nodes, and how it reads a node's state. Reason shows why ebb holds a node
 // drained; Extra, which outlives a resume, shows that ebb started it, and at which address.
 class Marks {
  public:
-  Marks(const std::string& owner, const std::string& pool);
+  Marks(const std::string& owner, const std::string& pool, bool power_saving);
 
   static constexpr const char* off = "ebb: off";
   [[nodiscard]] const std::string& draining() const { return draining_; }
@@ -24,6 +28,8 @@ class Marks {
   [[nodiscard]] Gate gate_of(const Node& node) const { return read(node).gate; }
   [[nodiscard]] std::optional<std::string> address_on(const Node& node) const;
   [[nodiscard]] bool is_rival(const Node& node) const;
+  // Whether it is a worker of ours that has joined as a dynamic node.
+  [[nodiscard]] bool is_dynamic(const Node& node) const { return naming_.owns(node.name); }
   // A state or flag of the node that ebb does not know.
   static std::optional<std::string> unknown_state(const Node& node);
 
@@ -33,6 +39,8 @@ class Marks {
 
   std::string started_;
   std::string draining_;
+  Naming naming_;
+  bool power_saving_;
 };
 
 }  // namespace ebb::probes::slurm

@@ -47,7 +47,7 @@ Part take_share(Part& rest, int workers, int most_each) {
       std::max(workers, std::min(each * workers, rest.pieces - std::max(0, rest.min_workers - workers)));
   rest.pieces -= pieces;
   rest.min_workers = std::max(1, rest.min_workers - workers);
-  rest.max_workers = std::max(1, rest.max_workers - workers);
+  if (rest.max_workers != unbounded) rest.max_workers = std::max(1, rest.max_workers - workers);
   return {0, pieces, workers, workers};
 }
 
@@ -66,6 +66,13 @@ std::vector<Part> NeedReader::read(const Job& job) {
   need.except = expand_hostlist(job.excluded_nodes);
   Part rest;
   size(job, need, rest);
+  for (const Resources* asked : {&need.per_piece, &need.per_worker}) {
+    for (const auto& [name, count] : asked->named) {
+      const auto has_it = [&, &gres = name](const Kind& kind) { return kind.size.amount(gres) > 0; };
+      if (std::ranges::none_of(observation_.kinds, has_it))
+        throw Failure("no node has the GRES '{}'", excerpt(name));
+    }
+  }
   if (rest.pieces > 1 && !constraint.alternatives().empty())
     need.kinds = one_alternative(need, rest, constraint.alternatives());
 
@@ -124,7 +131,8 @@ void NeedReader::size(const Job& job, Need& need, Part& part) const {
   account_for_memory(need);
 
   // Slurm's guess at the number of nodes is a bound only while some node is large enough for it.
-  if (std::int64_t{most_per_node(need)} * part.max_workers < part.pieces && job.min_nodes == 1)
+  if (part.max_workers != unbounded && std::int64_t{most_per_node(need)} * part.max_workers < part.pieces &&
+      job.min_nodes == 1)
     part.max_workers = unbounded;
   if (part.max_workers > 1 && part.pieces > 1) return;
   need.per_worker.add(need.per_piece, part.pieces);

@@ -3,32 +3,25 @@
 #include "check.hpp"
 #include "ebb/io/http.hpp"
 #include "ebb/policy/reader.hpp"
-#include "ebb/probes/slurm.hpp"
-#include "ebb/slurm/controller.hpp"
+#include "placeholders.hpp"
 #include "queue.hpp"
+#include "recipe.hpp"
 
-namespace ebb::probes {
-namespace slurm {
+namespace ebb::probes::slurm {
 namespace {
 
 constexpr Duration configuration_life = 1min;
 
-struct SlurmRecipe : pool::ProbeRecipe {
-  Names partitions;
-  CommandOptions commands;
-
-  [[nodiscard]] std::shared_ptr<pool::Probe> make(const pool::Context& context,
-                                                  std::shared_ptr<const policy::Pool> pool) const override;
-};
-
 class SlurmProbe : public pool::Probe {
  public:
   SlurmProbe(const SlurmRecipe& recipe, const pool::Context& context, const policy::Pool& pool)
-      : controller_(make_command_controller(
-            recipe.commands,
+      : controller_(recipe.route.open(
             [this](const std::string& kind, Duration took) { pacer().charge(kind, took, io::now()); })),
         partitions_(recipe.partitions),
-        marks_(context.owner, context.pool) {
+        power_saving_(recipe.power_saving),
+        dry_run_(context.dry_run),
+        marks_(context.owner, context.pool, recipe.power_saving),
+        placeholders_(context.owner, pool) {
     for (const auto& shape : pool.shapes) {
       for (const auto& node : shape.nodes) shapes_[node] = shape.name;
     }
@@ -46,7 +39,9 @@ class SlurmProbe : public pool::Probe {
       configured_at_ = io::now();
     }
     // Nodes first: a job that starts in between is then missed for a moment, and never counted twice.
-    const std::vector<Node> nodes = co_await controller_->nodes(Names());
+    std::vector<Node> nodes = co_await controller_->nodes(Names());
+    if (!dry_run_ && co_await placeholders_.reconcile(controller_, &nodes))
+      nodes = co_await controller_->nodes(Names());
     Queue queue;
     queue.jobs = co_await controller_->jobs();
     const bool licensed = std::ranges::any_of(
@@ -57,10 +52,21 @@ class SlurmProbe : public pool::Probe {
 
     Observation observation;
     observation.placement_time = placement_time(configuration_);
-    Cluster cluster = survey(nodes, queue.jobs, shapes_, marks_, partitions_, observation);
+    NodeShapes shapes = shapes_;
+    for (const auto& node : nodes) {
+      if (auto shape = placeholders_.shape_of(node); !shape.empty()) shapes[node.name] = std::move(shape);
+    }
+    Cluster cluster = survey(nodes, queue.jobs, shapes, marks_, partitions_, observation);
     cluster.configuration = &configuration_;
     queue_reader_.read(std::move(queue), cluster, observation);
 
+    if (power_saving_) {
+      for (auto& demand : std::exchange(observation.demand, {}))
+        observation.blocked.push_back({std::move(demand.id), "Slurm starts its nodes"});
+    }
+
+    std::erase_if(nodes,
+                  [](const Node& node) { return node.state == "FUTURE"; });  // so that they match the members
     std::vector<Task<>> calls;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       Member& member = observation.members[i];
@@ -76,6 +82,8 @@ class SlurmProbe : public pool::Probe {
   }
 
   Task<> reserve(Names nodes) override {
+    if (power_saving_) co_return;
+    std::erase_if(nodes, [&](const std::string& name) { return !shapes_.contains(name); });
     const NodeUpdate mark{.extra = marks_.started()};
     co_await controller_->update(std::move(nodes), mark);
   }
@@ -84,7 +92,7 @@ class SlurmProbe : public pool::Probe {
     Names names;
     for (const auto& worker : workers) {
       names.push_back(worker.name);
-      if (worker.address.empty()) continue;
+      if (worker.address.empty() || !shapes_.contains(worker.name)) continue;
       const NodeUpdate address{.extra = marks_.started(worker.address), .address = worker.address};
       co_await controller_->update(Names(1, worker.name), address);
     }
@@ -105,8 +113,12 @@ class SlurmProbe : public pool::Probe {
   Task<> forget(Names gone) override {
     const std::vector<Node> nodes = co_await read(gone);
     Names ours;
+    Names dynamic;
     for (const auto& node : nodes) {
-      if (marks_.gate_of(node) != Gate::fenced) {
+      if (marks_.is_dynamic(node)) dynamic.push_back(node.name);
+      if (power_saving_) {
+        if (node.reason == marks_.draining()) ours.push_back(node.name);
+      } else if (marks_.gate_of(node) != Gate::fenced) {
         ours.push_back(node.name);
       } else if (!marks_.is_rival(node)) {
         // Down, so that it takes no job the moment that someone undrains it.
@@ -115,10 +127,13 @@ class SlurmProbe : public pool::Probe {
         co_await controller_->update(Names(1, node.name), keep_reason);
       }
     }
+    const NodeUpdate undrain{.state = "undrain"};
+    if (power_saving_) co_return co_await controller_->update(ours, undrain);
     const NodeUpdate drain{.state = "drain", .reason = marks_.draining()};
     const NodeUpdate down{.state = "down", .reason = Marks::off, .extra = ""};
     co_await controller_->update(ours, drain);
     co_await controller_->update(ours, down);
+    co_await controller_->remove(std::move(dynamic));
   }
 
   // Setting a node down kills its jobs, so it is drained and read again first.
@@ -133,15 +148,16 @@ class SlurmProbe : public pool::Probe {
   Task<> repair(Names workers) override {
     const std::vector<Node> nodes = co_await read(std::move(workers));
     for (const auto& node : nodes) {
-      const NodeUpdate address{.address = marks_.address_on(node)};
-      if (address.address) co_await controller_->update(Names(1, node.name), address);
+      NodeUpdate update{.address = marks_.address_on(node)};
+      if (!update.address) update.extra = marks_.started();
+      co_await controller_->update(Names(1, node.name), update);
     }
   }
 
   Task<pool::Findings> check() override {
     const Observation observation = co_await observe(pool::Question());
     activity_ = co_await controller_->activity();
-    pool::Findings findings = check_configuration(configuration_);
+    pool::Findings findings = check_configuration(configuration_, power_saving_, nodes_at_most(observation));
     findings.push_back(check_clock(activity_, io::moment().wall));
     for (const auto& notice : observation.notices)
       findings.push_back({notice.key == "missing" ? Level::error : Level::warning, notice.text});
@@ -160,6 +176,13 @@ class SlurmProbe : public pool::Probe {
   [[nodiscard]] Duration read_every() const override { return 5s; }
 
  private:
+  [[nodiscard]] std::int64_t nodes_at_most(const Observation& observation) const {
+    const auto fixed = std::ranges::count_if(observation.members, [&](const Member& member) {
+      return observation.kinds[*member.kind].fixed_names;
+    });
+    return placeholders_.count() == 0 ? 0 : fixed + 2 * placeholders_.count();
+  }
+
   // A drain would overwrite the reason that someone else gave.
   static bool is_ours_to_change(const Member& member) { return member.gate != Gate::fenced; }
 
@@ -207,7 +230,10 @@ class SlurmProbe : public pool::Probe {
 
   std::shared_ptr<Controller> controller_;
   Names partitions_;
+  bool power_saving_;
+  bool dry_run_;
   Marks marks_;
+  Placeholders placeholders_;
   NodeShapes shapes_;
   Configuration configuration_;
   Instant configured_at_ = long_ago;
@@ -215,26 +241,11 @@ class SlurmProbe : public pool::Probe {
   QueueReader queue_reader_;
 };
 
+}  // namespace
+
 std::shared_ptr<pool::Probe> SlurmRecipe::make(const pool::Context& context,
                                                std::shared_ptr<const policy::Pool> pool) const {
   return std::make_shared<SlurmProbe>(*this, context, *pool);
 }
 
-}  // namespace
-}  // namespace slurm
-
-std::shared_ptr<policy::ProbeSettings> read_slurm_probe(policy::Section& section, const policy::Pool& pool) {
-  auto recipe = std::make_shared<slurm::SlurmRecipe>();
-  recipe->interval = 250ms;
-  recipe->partitions = section["partitions"].texts();
-  recipe->commands.conf = section["conf"].path();
-  recipe->commands.timeout = section["timeout"].duration(100ms).value_or(recipe->commands.timeout);
-  recipe->identity = "slurm " + recipe->commands.conf.value_or("").string();
-  for (const auto& shape : pool.shapes) {
-    if (shape.nodes.empty())
-      section.field().source().error(shape.line, shape.name + ": a Slurm shape needs `nodes`");
-  }
-  return recipe;
-}
-
-}  // namespace ebb::probes
+}  // namespace ebb::probes::slurm

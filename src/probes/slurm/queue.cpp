@@ -15,6 +15,9 @@ constexpr Duration longest_limit_memory = 30min;
 // Releases add reasons, so only these start a node. An array at its throttle is held back by counting.
 const Names wants_nodes{"None",           "Resources", "Priority",         "ReqNodeNotAvail",
                         "Nodes required", "NodeDown",  "JobArrayTaskLimit"};
+const Names holding_states{"RUNNING",     "SUSPENDED",     "STOPPED",     "COMPLETING", "CONFIGURING",
+                           "RESIZING",    "SIGNALING",     "STAGE_OUT",   "REQUEUED",   "REQUEUE_HOLD",
+                           "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"};
 const Names limits{"QOS", "Assoc", "Max"};
 const Names other_reasons{"Dependency",
                           "JobHeld",
@@ -106,8 +109,14 @@ void QueueReader::read(Queue queue, const Cluster& cluster, Observation& observa
   std::unordered_map<std::string_view, int> array_slots_used;
   std::unordered_set<std::string_view> pending;
   for (const auto& job : queue.jobs) {
+    if (!job.pending() && !has_ended(job.state) && !contains(holding_states, job.state)) {
+      notice_once(observation, "job state " + job.state,
+                  fmt::format("job {} is {}, a state that ebb does not know; such jobs start no node, and "
+                              "keep those that they have",
+                              job.id, excerpt(job.state)));
+    }
     if (job.pending() && !limits_.empty()) pending.insert(job.id);
-    if (!job.pending() && job.state != "COMPLETING" && !job.array_tasks.empty())
+    if (!job.pending() && job.state != "COMPLETING" && !has_ended(job.state) && !job.array_tasks.empty())
       ++array_slots_used[job.array_id];
   }
   std::erase_if(limits_, [&](const auto& entry) { return !pending.contains(entry.first); });
@@ -125,7 +134,7 @@ void QueueReader::read(Queue queue, const Cluster& cluster, Observation& observa
       }
     } catch (const Failure& failure) {
       cause = failure.what();
-      notice_once(observation, "unreadable", fmt::format("{} starts no node: {}", demand.id, *cause));
+      notice_once(observation, *cause, fmt::format("{} starts no node: {}", demand.id, *cause));
     }
     if (!cause && !first.array_tasks.empty()) {
       const auto [tasks, throttle] = array_size(first.array_tasks);

@@ -87,6 +87,8 @@ void add_variables(Json& container, const policy::Variables& values) {
   policy::Variables variables =
       pool::environment(values, {{"DASK_WORKER_NAME", "{name}"}, {"DASK_SCHEDULER_ADDRESS", "{scheduler}"}});
   variables.erase("EBB_HOSTLIST");
+  if (values.at("scheduler").empty())
+    std::erase_if(variables, [](const auto& entry) { return entry.first.starts_with("DASK_"); });
   for (const auto& entry : kube::list_at(container, {"env"})) variables.erase(kube::text_at(entry, {"name"}));
   // First, so that the template's own variables can refer to them.
   Json env = Json::array();
@@ -140,9 +142,7 @@ std::string PodTemplate::container_name() const {
 }
 
 std::string PodTemplate::version(const policy::Shape& shape) const {
-  return digest(fmt::format("{} {} {} {} {}", io::dump_json(pod_), container_, shape.size.millicores,
-                            shape.size.memory, shape.gpus),
-                10);
+  return pool::ScalerRecipe::version_of(fmt::format("{} {}", io::dump_json(pod_), container_), {}, shape);
 }
 
 Json PodTemplate::pod(const policy::Variables& values, const policy::Shape& shape) const {

@@ -9,10 +9,7 @@ namespace ebb::scalers {
 namespace process {
 
 std::string Recipe::version(const policy::Shape& shape) const {
-  std::string made_from = fmt::format("{}\n{}\n{}\n{}", join(command, "\n"), shape.size.millicores,
-                                      shape.size.memory, shape.gpus);
-  for (const auto& [name, value] : env) made_from += fmt::format("\n{}={}", name, value);
-  return digest(made_from, 10);
+  return version_of(join(command, "\n"), env, shape);
 }
 
 std::shared_ptr<pool::Scaler> Recipe::make(const pool::Context& context) const {

@@ -3,8 +3,8 @@
 #include <fstream>
 
 #include "ebb/io/json.hpp"
+#include "ebb/io/other_account.hpp"
 #include "ebb/model/naming.hpp"
-#include "ebb/scalers/process.hpp"
 #include "recipe.hpp"
 
 namespace ebb::scalers {
@@ -128,7 +128,7 @@ class UnitScaler : public pool::Scaler {
     permissions(descriptions, fs::perms::owner_all);
     const fs::path draft = starting_flag(batch.names[0]);
     std::ofstream file(draft);
-    file << io::dump_json({{"arguments", command.arguments}, {"environment", command.environment}});
+    file << io::describe_for_unit(command);
     if (!file.flush()) throw Failure("cannot write {}", draft.string());
     create_hard_link(draft, description_of(batch.names[0]));
   }
@@ -153,16 +153,5 @@ std::shared_ptr<pool::Scaler> make_unit_scaler(const Recipe& recipe, const pool:
 }
 
 }  // namespace process
-
-void become_unit_worker() {
-  io::Command command;
-  const auto directory = command.environment.find("CREDENTIALS_DIRECTORY");
-  if (directory == command.environment.end()) throw Failure("this command is only for ebb-worker@.service");
-  const io::Json description =
-      io::parse_json(policy::read_file(directory->second + "/worker"), "the worker's description");
-  command.arguments = description.at("arguments");
-  for (const auto& [name, value] : description.at("environment").items()) command.environment[name] = value;
-  io::become(command);
-}
 
 }  // namespace ebb::scalers

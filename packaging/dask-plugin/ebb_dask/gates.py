@@ -1,0 +1,45 @@
+"""A drain that can be undone: the scheduler gives the worker nothing new, and the worker finishes what it has."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from distributed import Scheduler
+from distributed.core import Status
+from distributed.scheduler import WorkerState
+
+
+class Gates:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        # By address, the status that each drained worker itself last reported.
+        self.drained: dict[str, str] = {}
+        self.set_status = scheduler.stream_handlers["worker-status-change"]
+        scheduler.stream_handlers["worker-status-change"] = self.on_worker_status
+
+    def on_worker_status(self, status: str, worker: str, **rest: Any) -> None:
+        """A worker that pauses and resumes must not open its own gate."""
+        if worker in self.drained and status in ("running", "paused"):
+            self.drained[worker] = status
+        else:
+            self.set_status(status=status, worker=worker, **rest)
+
+    def drain(self, worker: WorkerState) -> None:
+        self.drained.setdefault(worker.address, "paused" if worker.status == Status.paused else "running")
+        self.set_status(status="closing_gracefully", worker=worker.address, stimulus_id="ebb-drain")
+
+    def admit(self, worker: WorkerState) -> None:
+        if worker.address in self.drained:
+            self.set_status(
+                status=self.drained.pop(worker.address), worker=worker.address, stimulus_id="ebb-admit"
+            )
+
+    def forget_departed(self) -> None:
+        self.drained = {
+            address: status for address, status in self.drained.items() if address in self.scheduler.workers
+        }
+
+    def thieves(self) -> set[str]:
+        """The workers that a stolen task is on its way to. No drain stops that."""
+        stealing = self.scheduler.extensions.get("stealing")
+        return {move["thief"].address for move in stealing.in_flight.values()} if stealing else set()

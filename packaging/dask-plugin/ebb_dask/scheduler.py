@@ -1,0 +1,127 @@
+"""A scheduler preload that serves /ebb/v1 beside the dashboard.
+
+Every route takes the bearer token in the file that EBB_DASK_TOKEN_FILE names.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hmac
+import json
+import os
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from distributed import Scheduler
+from distributed.scheduler import WorkerState
+from tornado.web import HTTPError, RequestHandler
+
+from ebb_dask.demand import Demand, Kind, kind_of
+from ebb_dask.gates import Gates
+
+LONGEST_WAIT = 20
+
+
+def describe(worker: WorkerState, running: list[Kind], drained: bool, is_thief: bool) -> dict[str, Any]:
+    free = Counter(worker.resources or {})
+    for needs, _ in running:
+        free.subtract(dict(needs))
+    return {
+        "address": worker.address,
+        "name": str(worker.name),
+        "threads": worker.nthreads,
+        "processing": len(worker.processing) + is_thief,
+        "running": len(running),
+        "results": len(worker.has_what),
+        "bytes": worker.nbytes,
+        "memory_limit": worker.memory_limit or 0,
+        "silent_for": max(0, time.time() - worker.last_seen),
+        "free_resources": free,
+        "drained": drained,
+    }
+
+
+class Routes(RequestHandler):
+    def initialize(self, demand: Demand, gates: Gates, token_file: Path) -> None:
+        self.demand, self.gates, self.token_file = demand, gates, token_file
+
+    def prepare(self) -> None:
+        token = self.token_file.read_text(encoding="utf-8-sig").strip()
+        given = self.request.headers.get("Authorization", "")
+        if not token or not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
+            raise HTTPError(401)
+
+    async def get(self, route: str) -> None:
+        if route == "state":
+            self.write(self.state())
+        elif route == "change":
+            await self.wait_for_change()
+        else:
+            raise HTTPError(404)
+
+    async def post(self, route: str) -> None:
+        scheduler = self.demand.scheduler
+        addresses = json.loads(self.request.body)["workers"]
+        workers = [scheduler.workers[address] for address in addresses if address in scheduler.workers]
+        if route == "retire":
+            self.write(await self.retire(workers))
+        elif route in ("drain", "admit"):
+            for worker in workers:
+                getattr(self.gates, route)(worker)
+            self.write({})
+        else:
+            raise HTTPError(404)
+
+    async def wait_for_change(self) -> None:
+        if self.get_argument("since", "") == str(self.demand.version):
+            self.demand.changed.clear()
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self.demand.changed.wait(), LONGEST_WAIT)
+        self.write({"version": self.demand.version})
+
+    async def retire(self, workers: list[WorkerState]) -> dict[str, bool]:
+        """Only those that are drained and idle. Their results move first."""
+        thieves = self.gates.thieves()
+        idle = [
+            each.address
+            for each in workers
+            if each.address in self.gates.drained and not each.processing and each.address not in thieves
+        ]
+        retired = await self.demand.scheduler.retire_workers(workers=idle, close_workers=True) if idle else []
+        return dict.fromkeys(retired, True)
+
+    def state(self) -> dict[str, Any]:
+        scheduler, gates = self.demand.scheduler, self.gates
+        gates.forget_departed()
+        thieves = gates.thieves()
+        workers = []
+        running: Counter[Kind] = Counter()
+        for worker in scheduler.workers.values():
+            its = self.demand.running_on(worker)
+            running.update(its + [kind_of(task) for task in worker.long_running])
+            workers.append(describe(worker, its, worker.address in gates.drained, worker.address in thieves))
+        return {
+            "address": scheduler.address,
+            "tasks": self.demand.tasks(running),
+            "workers": workers,
+            "clients": sum(name != "fire-and-forget" for name in scheduler.clients),
+            "connections": self.demand.connections,
+            "started": self.demand.started,
+        }
+
+
+def dask_setup(scheduler: Scheduler) -> None:
+    if "EBB_DASK_TOKEN_FILE" not in os.environ:
+        raise RuntimeError("ebb_dask needs EBB_DASK_TOKEN_FILE, the file that holds the token for its routes")
+    demand = Demand(scheduler)
+    scheduler.add_plugin(demand)
+    arguments = {
+        "demand": demand,
+        "gates": Gates(scheduler),
+        "token_file": Path(os.environ["EBB_DASK_TOKEN_FILE"]),
+    }
+    # Below any prefix, as the dashboard may have one.
+    scheduler.http_application.add_handlers(".*$", [(r".*/ebb/v1/(\w+)", Routes, arguments)])

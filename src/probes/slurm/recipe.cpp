@@ -1,0 +1,57 @@
+#include "recipe.hpp"
+
+#include "ebb/policy/command_line.hpp"
+#include "ebb/probes/slurm.hpp"
+
+namespace ebb::probes {
+namespace {
+
+std::optional<ebb::slurm::RestOptions> read_rest_options(policy::Section& section) {
+  ebb::slurm::RestOptions rest;
+  rest.url = section["url"].parse(io::Url::parse).value_or(io::Url{});
+  rest.token_file = section["token_file"].path();
+  rest.token_command = policy::read_command(section["token_command"], {});
+  rest.ca_file = section["ca_file"].path();
+  rest.user = section["user"].text().value_or("");
+  rest.counts_memory = section["counts_memory"].boolean().value_or(true);
+  if (rest.token_file && !rest.token_command.empty())
+    section["token_command"].error("give either this or token_file");
+  if (section["url"]) return rest;
+  for (const char* key : {"token_file", "token_command", "ca_file", "user", "counts_memory"}) {
+    if (section[key]) section[key].error("this is for slurmrestd, which needs a `url`");
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::shared_ptr<policy::ProbeSettings> read_slurm_probe(policy::Section& section, const policy::Pool& pool) {
+  auto recipe = std::make_shared<slurm::SlurmRecipe>();
+  slurm::Route& route = recipe->route;
+  recipe->interval = 250ms;
+  recipe->partitions = section["partitions"].texts();
+  recipe->power_saving = section["power_saving"].boolean().value_or(false);
+  route.commands.conf = section["conf"].path();
+  route.commands.timeout = section["timeout"].duration(100ms).value_or(route.commands.timeout);
+  route.rest = read_rest_options(section);
+  recipe->identity =
+      "slurm " + (route.rest ? route.rest->url.text() : route.commands.conf.value_or("").string());
+  recipe->shares_demand = true;
+  if (recipe->power_saving) recipe->own_scaler = slurm::make_power_saving_scaler(route, pool.shapes);
+  for (const auto& shape : pool.shapes) {
+    const auto error = [&](const char* message) {
+      section.field().source().error(shape.line, shape.name + ": " + message);
+    };
+    if (!shape.size.named.empty()) error("dask_resources mean nothing to Slurm");
+    if (!shape.nodes.empty() && !shape.features.empty()) error("with `nodes`, the features come from Slurm");
+    if (!shape.nodes.empty()) continue;
+    if (recipe->power_saving)
+      error("with power_saving, a shape needs `nodes`");
+    else if (shape.size.memory == 0 || shape.size.millicores % one_core != 0)
+      error("a shape without `nodes` needs `memory`, and whole `cores`");
+    if (route.rest) route.rest->with_future = true;
+  }
+  return recipe;
+}
+
+}  // namespace ebb::probes

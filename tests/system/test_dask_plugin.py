@@ -1,0 +1,133 @@
+import json
+import os
+import random
+import signal
+import subprocess
+import threading
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+from lab.base import throughout, until
+from lab.dask import Dask
+
+BOTH = pytest.mark.parametrize("version", ["current", "debian"])
+
+
+def ask(dask, route, workers=None, token="plugin-secret"):
+    body = workers and json.dumps({"workers": workers}).encode()
+    request = urllib.request.Request(f"{dask.url}/ebb/v1/{route}", body, {"Authorization": f"Bearer {token}"})
+    return json.load(urllib.request.urlopen(request))
+
+
+@BOTH
+def test_d7_gpu_tasks_grow_only_the_gpu_shape_and_results_move(ebb, folder, version):
+    dask = Dask(folder, version, plugin=True, prefix="/p")
+    shapes = {
+        "small": {"cores": 1, "price": 1},
+        "gpu": {"cores": 2, "price": 9, "dask_resources": {"GPU": 1}},
+    }
+    ebb.start(dask.pool(shapes=shapes))
+    assert "with ebb's plugin" in ebb.run("check", "--connect")
+    dask.client.submit("a", "b", resources={"GPU": 1})
+    until(lambda: dask.client.runs() == ["a", "b"])
+    assert len(ebb.workers(shape="gpu")) == ebb.started() == 2
+    dask.client.finish("a", "b")
+    until(lambda: len(ebb.workers()) == 1)
+    assert dask.client.results() == dask.client.runs() == ["a", "b"]
+    dask.client.release()
+    until(lambda: not ebb.workers())
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        ask(dask, "drain", ["x"], token="wrong")
+
+
+def test_without_the_token_ebb_works_without_the_plugin(ebb, folder):
+    dask = Dask(folder, plugin=True)
+    ebb.start(dask.pool(probe={"type": "dask", "url": dask.url}))
+    dask.client.submit("a")
+    until(lambda: dask.client.runs() and ebb.logged("refuses the token"))
+
+
+@BOTH
+def test_c1_a_task_never_lands_on_a_worker_that_was_read_as_drained_and_idle(folder, version):
+    """The drain and the read that ebb does before a stop, raced against a task a thousand times."""
+    dask = Dask(folder, version, plugin=True)
+    for name in ("one", "other"):
+        subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1", f"--name={name}"), stderr=dask.log)
+    until(lambda: len(dask.client.workers()) == 2)
+    addresses = [worker["address"] for worker in ask(dask, "state")["workers"]]
+    where = "lambda: (__import__('time').sleep(0.003), __import__('distributed').get_worker().address, __import__('time').time())[1:]"
+    chance, outcomes = random.Random(1), set()
+    for _ in range(1000 if version == "current" else 200):
+        victim, seen = chance.choice(addresses), {}
+
+        def drain(victim=victim, seen=seen):
+            ask(dask, "drain", [victim])
+            seen.update(
+                next(worker for worker in ask(dask, "state")["workers"] if worker["address"] == victim)
+            )
+            seen["at"] = time.time()
+
+        racer = threading.Timer(chance.random() * 0.006, drain)
+        racer.start()
+        ran_on, ended = dask.client.eval(f"client.submit({where}, pure=False).result()")
+        racer.join()
+        assert seen["drained"] and (ran_on != victim or seen["processing"] or ended < seen["at"])
+        outcomes.add((ran_on == victim, bool(seen["processing"])))
+        ask(dask, "admit", [victim])
+    assert {(True, True), (False, False)} <= outcomes
+
+
+def test_c1_no_task_runs_twice_while_ebb_drains_at_every_chance(ebb, folder):
+    dask = Dask(folder, plugin=True)
+    ebb.start(dask.pool(grace="0s", min=2, max=4, max_age="2s"))
+    chance = random.Random(1)
+    for number in range(1000):
+        nap = f"lambda: (open('{folder}/runs', 'a').write('{number}\\n'), __import__('time').sleep({chance.random() / 100}))[0]"
+        assert dask.client.eval(f"client.submit({nap}, pure=False).result()")
+    assert sorted(map(int, dask.client.runs())) == list(range(1000))
+    assert len(ebb.logged("is gone")) >= 4
+
+
+@pytest.mark.parametrize("options", [{}, {"plugin": True}, {"version": "debian"}], ids=str)
+def test_d5_a_client_gets_a_worker_and_tiny_tasks_no_more(ebb, folder, options):
+    dask = Dask(folder, **options)
+    ebb.start(dask.pool(max=1000, min_while_connected=1, scale_up={"per_minute": 8}))
+    assert dask.client.eval("client.scatter(7, timeout=30).result()") == 7
+    ebb.run("pause", "work")
+    tiny = "client.gather(client.map(__import__('time').sleep, [0.001] * {}, pure=False)) and 1".format
+    dask.client.eval(tiny(20))
+    ebb.run("resume", "work")
+    dask.client.eval(tiny(1000))
+    assert ebb.started() <= 4
+    dask.client.process.kill()
+    until(lambda: not ebb.workers())
+
+
+@pytest.mark.parametrize("plugin", [False, True])
+def test_memory_pressure_brings_a_worker(ebb, folder, plugin):
+    dask = Dask(folder, plugin=plugin)
+    ebb.start(dask.pool(shapes={"small": {"cores": 1, "memory": "600MiB"}}))
+    for number in range(10):
+        dask.client.eval(
+            f"futures.setdefault({number}, client.submit(bytes, 40 << 20, pure=False)).exception()"
+        )
+    until(
+        lambda: ebb.logged("starting 1 small for the results held") and len(ebb.workers(state="ready")) == 2
+    )
+    throughout(2, lambda: len(ebb.workers()) == ebb.started() == 2)
+
+
+def test_the_worker_preload_leaves_after_its_task(folder):
+    dask = Dask(folder, plugin=True)
+    command = dask.worker_command("--no-nanny", "--preload=ebb_dask.worker")
+    leaving = subprocess.Popen(command, env=os.environ | dask.plugin_environment, stderr=dask.log)
+    dask.client.submit("a")
+    until(lambda: dask.client.runs())
+    subprocess.Popen(dask.worker_command("--no-nanny"), stderr=dask.log)
+    leaving.send_signal(signal.SIGUSR1)
+    until(lambda: len(dask.client.workers()) == 2)
+    dask.client.finish("a")
+    assert leaving.wait(30) == 0
+    assert dask.client.results() == dask.client.runs() == ["a"]

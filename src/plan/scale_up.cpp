@@ -103,14 +103,15 @@ bool make_room(Pass& pass, const Market& market, const Packing& packing, std::ve
 }
 
 // Whether a cheaper shape could take the place of this worker, which is kept only for a count.
-bool is_needlessly_dear(const Seat& seat, const PackingProblem& problem, const Packing& packing) {
-  const auto& offers = problem.offers;
-  const auto cheapest = cheapest_offer(problem, packing);
-  const auto its_own =
-      std::ranges::find_if(offers, [&](const Offer& offer) { return offer.rules == seat.worker->rules; });
-  return cheapest && its_own != offers.end() && !seat.worker->holds_results() &&
-         seat.worker->state == WorkerState::ready && offers[*cheapest].grace <= its_own->grace &&
-         offers[*cheapest].rules->price.value_or(0) < its_own->rules->price.value_or(0);
+bool is_needlessly_dear(const Worker& worker, const Market& market, const Packing& packing, const std::vector<Seat*>& idle) {
+  if (worker.holds_results() || worker.state != WorkerState::ready) return false;
+  const auto undercuts = [&](const policy::Shape& shape) {
+    return shape.scale_up.grace <= worker.rules->scale_up.grace && shape.price < worker.rules->price;
+  };
+  const auto cheapest = cheapest_offer(market.problem, packing);
+  // Those that are starting come last, and one of them may have taken the last room.
+  const Worker& last = *idle.back()->worker;
+  return (cheapest && undercuts(*market.problem.offers[*cheapest].rules)) || (last.state == WorkerState::starting && undercuts(*last.rules));
 }
 
 // Keeps the idle workers that `min`, `spare` and the scheduler's floor ask for. Returns how many more they
@@ -136,7 +137,7 @@ int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::
     if (i < for_min) seat.kept = "kept for min";
     // It stays until the cheaper one is ready, and so outranks it.
     const bool overdue =
-        i < wanted && is_needlessly_dear(seat, market.problem, packing) &&
+        i < wanted && is_needlessly_dear(*seat.worker, market, packing, idle) &&
         pass.reached(std::min(seat.worker->idle_since, pass.now) + seat.worker->rules->scale_down.grace);
     if (overdue) ++dear;
   }

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "ebb/cli/commands.hpp"
+#include "ebb/cost/price_text.hpp"
 #include "ebb/daemon/connect_check.hpp"
 #include "ebb/daemon/registry.hpp"
 #include "ebb/io/journal.hpp"
@@ -13,9 +14,32 @@ io::Json empty_report() {
   return {{"ok", true}, {"errors", io::Json::array()}, {"findings", io::Json::array()}};
 }
 
+// A daemon only keeps the old prices when a file is bad or not there yet, so a reload is not refused for it.
+void check_price_files(const policy::Policy& policy) {
+  Names errors;
+  for (const auto& pool : policy.pools) {
+    for (const auto& shape : pool->shapes) {
+      if (!shape.price_feed || !shape.price_feed->file) continue;
+      const auto& file = *shape.price_feed->file;
+      try {
+        if (exists(file))
+          cost::read_prices(policy::read_file(file, cost::max_price_bytes), file, *shape.price_feed,
+                            cost::Calendar(policy.timezone));
+        else
+          fmt::print(stderr, "warning: there is no {} yet\n", file.string());
+      } catch (const Failure& failure) {
+        if (!contains(errors, failure.what())) errors.emplace_back(failure.what());
+      }
+    }
+  }
+  if (!errors.empty()) throw policy::BadPolicy(join(errors, "\n"));
+}
+
 policy::Policy load(const Options& options) {
   try {
-    return policy::load(options.policy_file, daemon::schema());
+    policy::Policy policy = policy::load(options.policy_file, daemon::schema());
+    check_price_files(policy);
+    return policy;
   } catch (const policy::BadPolicy& bad) {
     io::Json report = empty_report();
     report["ok"] = false;

@@ -20,7 +20,7 @@ void print(const io::Json& pool) {
 }  // namespace
 
 int explain(const Options& options) {
-  const io::Json pool = daemon::ask_daemon(policy::load_state_dir(options.policy_file),
+  const io::Json pool = daemon::ask_daemon(policy::load_site(options.policy_file).state_dir,
                                            {{"command", "explain"}, {"pool", options.pool}});
   if (options.json) {
     fmt::print("{}\n", io::dump_json(pool, 2));

@@ -30,6 +30,12 @@ class Parser {
     with_pool(add_steering("drain", "Let work finish, then stop one worker, or all and start none"))
         ->add_option("WORKER", options_.worker, "Only this worker");
     add_steering("reload", "Make the daemon read its policy again, and report any errors");
+    CLI::App* cost = add("cost", "Show what has been spent, with or without the daemon", show_cost);
+    cost->add_option("--by", options_.by, "What each row is")
+        ->transform(CLI::IsMember(groupings(), CLI::ignore_case));
+    cost->add_option("--since", options_.since, "A date, a time, or a duration ago")->type_name("T");
+    cost->add_option("--until", options_.until, "The same; a date means its start")->type_name("T");
+    cost->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
     add("unit-command", "", [](const Options&) -> int { io::become_described_command(); })->group("");
   }
 

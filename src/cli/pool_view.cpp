@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "ebb/cli/table.hpp"
+#include "ebb/model/money.hpp"
 #include "ebb/model/units.hpp"
 
 namespace ebb::cli {
@@ -22,6 +23,13 @@ std::string format_heading(const io::Json& pool) {
   if (pool.contains("clusters")) {
     text = fmt::format("{}: {}, {}\n", pool.at("name").get<std::string>(), join(states, ", "),
                        counted(pool.at("clusters"), "cluster"));
+  }
+  if (pool.at("spend_per_hour") > 0 || pool.at("spent_this_month") > 0) {
+    const std::string idle = pool.at("idle_per_hour") > 0
+                                 ? fmt::format(", {} of it idle", format_amount(pool["idle_per_hour"]))
+                                 : "";
+    text += fmt::format("  spending {} an hour{}; {} so far this month\n",
+                        format_amount(pool["spend_per_hour"]), idle, format_amount(pool["spent_this_month"]));
   }
   if (pool.contains("cleanup")) {
     text += fmt::format("  deleted in {}, once it has been {}\n",

@@ -41,7 +41,7 @@ std::string render(const std::filesystem::path& state_dir, const Options& option
 }  // namespace
 
 int status(const Options& options) {
-  const auto state_dir = policy::load_state_dir(options.policy_file);
+  const auto state_dir = policy::load_site(options.policy_file).state_dir;
   if (options.watch) watch(state_dir, options);
   fmt::print("{}", render(state_dir, options));
   return 0;

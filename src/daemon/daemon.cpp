@@ -19,7 +19,11 @@ Daemon::Daemon(std::filesystem::path policy_file, bool dry_run) : policy_file_(s
   if (!dry_run) state_dir_.emplace(policy.state_dir);
   store_ = std::make_unique<store::Store>(dry_run ? store::copy_database(database)
                                                   : store::open_database(database));
-  site_ = {store_->setting(owner_key).value_or(""), policy.state_dir, store_.get(), dry_run};
+  accounts_ = std::make_unique<pool::Accounts>(*store_, database);
+  accounts_->on_change([this] {
+    for (auto* pool : pools()) pool->wake();
+  });
+  site_ = {store_->setting(owner_key).value_or(""), policy.state_dir, store_.get(), accounts_.get(), dry_run};
   refuse_unsafe(policy);
   adopt(policy);
 }
@@ -47,6 +51,7 @@ void Daemon::run() {
   io::run_loop();
   io::notify_service_manager("STOPPING=1");
   for (auto* pool : pools()) pool->save_timers();
+  store_->note_alive(cost::to_millis(io::moment().wall));
   flush();
   io::log("", {Level::info, "exiting", "exiting; all workers are left running"});
 }
@@ -128,6 +133,7 @@ void Daemon::adopt(const policy::Policy& policy) {
   if (owner.empty()) owner = default_owner();
 
   io::set_log_level(policy.log_level);
+  accounts_->set_policy(policy);
   if (std::exchange(site_.owner, owner) != owner) {
     store_->set_setting(owner_key, owner);
     for (const auto& [name, entry] : std::exchange(entries_, {})) entry->close();
@@ -160,7 +166,14 @@ std::vector<pool::Pool*> Daemon::pools() const {
 
 io::Task<> Daemon::keep_house() {
   const Duration every = std::min<Duration>(1s, io::watchdog_limit().value_or(1h) / 3);
-  for (;;) {
+  for (Instant noted_at = long_ago;;) {
+    // For a worker that ends while ebb is down, this is the best time known. A quiet daemon writes nothing.
+    const auto has_workers = [](const pool::Pool* pool) { return !pool->fleet().workers().empty(); };
+    if (io::now() > noted_at + 5s && std::ranges::any_of(pools(), has_workers)) {
+      noted_at = io::now();
+      store_->note_alive(cost::to_millis(io::moment().wall));
+    }
+    accounts_->tick();
     drop_drained_pools();
     flush();
     if (state_dir_ && !state_dir_->intact()) {

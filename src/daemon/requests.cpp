@@ -23,6 +23,13 @@ Json to_json(const pool::Report::Worker& worker) {
           {"stops_in_seconds", worker.stops_in ? Json(to_seconds(*worker.stops_in)) : Json()}};
 }
 
+Json spending(const Daemon& daemon, const std::string& pool) {
+  const pool::Spending spent = daemon.spending(pool);
+  return {{"spend_per_hour", spent.per_hour},
+          {"spent_today", spent.today},
+          {"spent_this_month", spent.this_month}};
+}
+
 Json describe(const Daemon& daemon, const pool::Report& report, bool with_waiting) {
   Json json{{"name", report.name},
             {"healthy", report.healthy},
@@ -36,6 +43,8 @@ Json describe(const Daemon& daemon, const pool::Report& report, bool with_waitin
             {"notices", texts(report.notices)},
             {"workers", Json::array()}};
   for (const auto& worker : report.workers) json["workers"].push_back(to_json(worker));
+  json.update(spending(daemon, report.name));
+  json["idle_per_hour"] = report.idle_per_hour;
   if (report.clusters) json["clusters"] = *report.clusters;
   if (report.use) json["use"] = name_of(*report.use);
   if (report.countdown)
@@ -56,6 +65,7 @@ void add_pools(const Daemon& daemon, const pool::Entry& entry, bool with_waiting
 
 Json status(const Daemon& daemon) {
   Json json{{"name", daemon.owner()}, {"problems", texts(daemon.problems())}, {"pools", Json::array()}};
+  json.update(spending(daemon, ""));
   for (const auto& [name, entry] : daemon.entries()) {
     if (const auto report = entry->report()) json["pools"].push_back(describe(daemon, *report, false));
     add_pools(daemon, *entry, false, json["pools"]);

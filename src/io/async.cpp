@@ -1,6 +1,9 @@
 #include "ebb/io/async.hpp"
 
+#include <thread>
+
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -74,6 +77,21 @@ Task<> all(std::vector<Task<>> tasks) {
   }
   while (running > 0) co_await ended.wait_until(never);
   rethrow(first);
+}
+
+Task<> on_another_thread(std::function<void()> work) {
+  Signal done;
+  std::exception_ptr error;
+  std::thread([&] {
+    try {
+      work();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    asio::post(context(), [&done] { done.notify(); });
+  }).detach();
+  co_await done.wait_until(never);
+  rethrow(error);
 }
 
 struct Signal::State {

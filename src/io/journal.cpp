@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "ebb/io/async.hpp"
+#include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 
 namespace ebb::io {
@@ -41,7 +42,7 @@ void to_journal(std::string_view pool, const Event& event, const std::string& li
                "SYSLOG_IDENTIFIER=ebb", "EBB_EVENT=" + event.name};
   if (!pool.empty()) fields.push_back(fmt::format("EBB_POOL={}", pool));
   // A discovered cluster's lines also tell the story of its entry.
-  if (contains(pool, "/")) fields.push_back(fmt::format("EBB_POOL={}", pool.substr(0, pool.find('/'))));
+  if (contains(pool, "/")) fields.push_back(fmt::format("EBB_POOL={}", entry_of(pool)));
   if (!event.shape.empty()) fields.push_back("EBB_SHAPE=" + event.shape);
   for (std::size_t i = 0; i < std::min(event.workers.size(), most_worker_fields); ++i) {
     if (!event.workers[i].empty()) fields.push_back("EBB_WORKER=" + event.workers[i]);

@@ -28,9 +28,10 @@ void Fleet::set_policy(std::shared_ptr<const policy::Pool> policy) {
   for (auto& [name, worker] : workers_) worker.rules = &policy_->shape_or_defaults(worker.shape);
 }
 
-void Fleet::restore(const WorkerRecord& record, Phase phase, Instant now) {
+void Fleet::restore(const WorkerRecord& record, Phase phase, Instant last_alive, Instant now) {
   Worker& worker = add(record, now);
   worker.phase = phase;
+  worker.unseen_since = std::clamp(last_alive, std::min(record.requested_at + 1ms, now), now);
   worker.stop_reason = record.must_leave.empty() ? "idle" : record.must_leave;
 }
 
@@ -65,6 +66,7 @@ Worker& Fleet::add(WorkerRecord record, Instant now) {
   worker.rules = &policy_->shape_or_defaults(worker.shape);
   worker.member = find_member(worker.name);
   worker.serial = ++serial_;
+  worker.minimum = worker.rules->min_billed;
   worker.settled_at = now;
   if (worker.scaler.empty()) worker.scaler = policy_->scalers[worker.rules->scaler]->identity;
   if (worker.source.empty()) worker.source = policy_->probe->identity;
@@ -90,7 +92,8 @@ void Fleet::move(Worker& worker, WorkerState state, Instant now) {
   }
   worker.state = state;
   if (state == WorkerState::gone && worker.lost) {
-    record(worker, std::min(worker.omitted_at, now), !worker.ended);
+    record(worker, std::min({worker.omitted_at, worker.unseen_since, now}),
+           !worker.ended || worker.unseen_since != never || worker.vanished);
   } else {
     record(worker, now);
   }

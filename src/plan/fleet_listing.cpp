@@ -74,6 +74,8 @@ void Fleet::note_listed(Worker& worker, const Listed& entry, Instant now) {
   if (worker.ended || entry.provisional) return;
   worker.omitted_at = worker.omitted_again_at = never;
   worker.lost = false;
+  if (!entry.ended) worker.unseen_since = never;
+  worker.space = entry.space;
   if (!std::exchange(worker.listed, true)) record(worker, now);
   worker.remark = entry.remark;
   if (worker.has_never_joined() && !entry.ended && entry.queued != (worker.phase == Phase::queued)) {
@@ -104,7 +106,7 @@ void Fleet::note_omitted(Worker& worker, Instant began, Instant now) {
 
   worker.omitted_at = std::min(worker.omitted_at, now);
   if (policy_->scalers[worker.rules->scaler]->list_is_exact) {
-    worker.ended = true;
+    worker.ended = worker.vanished = true;
     lose(worker, "it no longer exists", false, now);
     return;
   }

@@ -33,19 +33,26 @@ std::string_view reason_to_leave(Pass& pass, const Worker& worker) {
   return {};
 }
 
-// A reload may have lowered a limit. Those that are going anyway go first, and those with work last.
-void shed(std::vector<Seat*> seats, int limit) {
-  if (std::ssize(seats) <= limit) return;
+// Makes workers leave until their weights make up for `excess`. Those that are going anyway count first, and
+// those with work last.
+template <class Weight>
+void shed(std::vector<Seat*> seats, double excess, const Weight& weight, std::string_view reason) {
   std::ranges::stable_sort(seats, {}, [](const Seat* seat) {
     const Worker& worker = *seat->worker;
     return std::tuple(worker.in_service() && seat->leaving.empty(), worker.busy(), worker.holds_results(),
                       worker.state == WorkerState::ready);
   });
-  seats.resize(seats.size() - static_cast<std::size_t>(limit));
   for (Seat* seat : seats) {
-    if (seat->leaving.empty() && seat->worker->gate() != Gate::fenced)
-      seat->leaving = "the pool is above its max";
+    if (excess < 1e-9) return;
+    excess -= weight(seat);
+    if (seat->leaving.empty() && seat->worker->gate() != Gate::fenced) seat->leaving = reason;
   }
+}
+
+// A reload may have lowered it.
+void shed_above(int max, std::vector<Seat*> seats) {
+  const auto excess = static_cast<double>(std::ssize(seats) - max);
+  shed(std::move(seats), excess, [](const Seat*) { return 1; }, "the pool is above its max");
 }
 
 template <class Predicate>
@@ -65,10 +72,15 @@ void find_leavers(Pass& pass) {
   }
   for (const auto& shape : pass.policy.shapes) {
     if (std::ssize(pass.seats) <= shape.max) continue;
-    shed(living(pass, [&](const Worker& worker) { return worker.rules == &shape; }), shape.max);
+    shed_above(shape.max, living(pass, [&](const Worker& worker) { return worker.rules == &shape; }));
   }
   if (std::ssize(pass.seats) > pass.policy.max)
-    shed(living(pass, [](const Worker&) { return true; }), pass.policy.max);
+    shed_above(pass.policy.max, living(pass, [](const Worker&) { return true; }));
+  if (const Finances& finances = pass.conditions.finances; finances.known && finances.room < 0) {
+    shed(
+        living(pass, [&](const Worker& worker) { return pass.price_of(*worker.rules) > 0; }), -finances.room,
+        [&](const Seat* seat) { return pass.price_of(seat); }, "the budget is exceeded");
+  }
 }
 
 bool is_capacity(const Seat& seat) {

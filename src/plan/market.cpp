@@ -43,10 +43,10 @@ void add_bins(Pass& pass, Market& market) {
   }
   // Work goes to busy workers, then to cheap and recently used ones, so that the others can reach their
   // grace.
-  std::ranges::sort(seats, {}, [](const Seat* seat) {
+  std::ranges::sort(seats, {}, [&](const Seat* seat) {
     const Worker& worker = *seat->worker;
     const bool starting = worker.state == WorkerState::starting;
-    return std::tuple(starting, !worker.busy(), starting ? 0 : worker.rules->price.value_or(0),
+    return std::tuple(starting, !worker.busy(), starting ? 0 : pass.price_of(seat),
                       starting ? 0 : -worker.idle_since.time_since_epoch().count(), worker.serial);
   });
   for (Seat* seat : seats) add(bin_of(pass, *seat->worker), seat);
@@ -56,10 +56,19 @@ Obstacle closure_of(Pass& pass, const policy::Shape& shape) {
   if (pass.conditions.hold == Hold::draining) return Obstacle::pool_draining;
   if (pass.fleet.usage().timers().cleaned_up) return Obstacle::cleaned_up;
   if (pass.conditions.room <= 0) return Obstacle::shared_max;
+  if (!pass.conditions.finances.known) return Obstacle::unready;
   if (!pass.conditions.can_record) return Obstacle::cannot_record;
   const Sight& sight = pass.fleet.sight(shape.scaler);
   if (!sight.known) return sight.tried ? Obstacle::scaler_blind : Obstacle::unready;
   return pass.reached(pass.fleet.health(shape.name).paused_until()) ? Obstacle::none : Obstacle::backing_off;
+}
+
+// Size breaks ties between prices, so that unpriced shapes still rank.
+double tie_breaker(const policy::Shape& shape, const Resources& size) {
+  const double cores = static_cast<double>(size.millicores) / one_core;
+  const double gibibytes = static_cast<double>(size.memory) / (1024 * mebibyte);
+  // The constant makes one full large worker a little cheaper than several small ones.
+  return 1e-9 * (0.01 + cores + (gibibytes / 8) + (8 * std::max<double>(shape.gpus, size.amount("gpu"))));
 }
 
 void add_offers(Pass& pass, PackingProblem& problem) {
@@ -85,7 +94,8 @@ void add_offers(Pass& pass, PackingProblem& problem) {
     offer.shape = index_of(pass, shape);
     offer.rules = shape;
     offer.size = kinds[i].size;
-    offer.price = rank_price(*shape, offer.size);
+    offer.spend = pass.price_of(*shape);
+    offer.price = offer.spend + tie_breaker(*shape, offer.size);
     offer.fixed_names = kinds[i].fixed_names;
     offer.most =
         std::min<std::size_t>(offer.fixed_names ? known[i] : unbounded, static_cast<std::size_t>(shape->max));
@@ -109,18 +119,11 @@ Room room_in(const Pass& pass) {
     if (seat.worker->rules != &pass.policy.defaults) --room.by_shape[index_of(pass, seat.worker->rules)];
   }
   room.workers = std::min(room.workers, pass.conditions.room);
+  room.spend = pass.conditions.finances.room;
   return room;
 }
 
 }  // namespace
-
-double rank_price(const policy::Shape& shape, const Resources& size) {
-  const double cores = static_cast<double>(size.millicores) / one_core;
-  const double gibibytes = static_cast<double>(size.memory) / (1024 * mebibyte);
-  // The constant makes one full large worker a little cheaper than several small ones.
-  const double bulk = 0.01 + cores + (gibibytes / 8) + (8 * std::max<double>(shape.gpus, size.amount("gpu")));
-  return shape.price.value_or(0) + (bulk * 1e-9);
-}
 
 Market survey(Pass& pass) {
   Market market;

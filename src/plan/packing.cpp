@@ -42,6 +42,7 @@ Obstacle obstacle_to(const PackingProblem& problem, const Packing& packing, std:
   if (offer.fixed_names && !free_name(offer, index, packing, need)) return Obstacle::no_node;
   if (packing.room.by_shape[offer.shape] <= 0) return Obstacle::shape_max;
   if (offer.closed != Obstacle::none) return offer.closed;
+  if (offer.spend > 0 && offer.spend > packing.room.spend + 1e-9) return Obstacle::budget;
   return packing.room.workers > 0 ? Obstacle::none : Obstacle::pool_max;
 }
 
@@ -59,6 +60,7 @@ void open_bin(const PackingProblem& problem, Packing& packing, std::size_t index
   --packing.room.workers;
   --packing.room.by_shape[offer.shape];
   packing.price += offer.price;
+  packing.room.spend -= offer.spend;
 }
 
 void close_last_bin(const PackingProblem& problem, Packing& packing) {
@@ -74,6 +76,7 @@ void close_last_bin(const PackingProblem& problem, Packing& packing) {
   ++packing.room.workers;
   ++packing.room.by_shape[offer.shape];
   packing.price -= offer.price;
+  packing.room.spend += offer.spend;
   packing.bins.pop_back();
 }
 

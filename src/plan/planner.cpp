@@ -55,6 +55,12 @@ std::size_t Pass::act(Verb verb, std::string_view shape, std::string_view worker
   return static_cast<std::size_t>(action - plan.actions.begin());
 }
 
+double Pass::price_of(const policy::Shape& shape) const {
+  const auto& prices = conditions.finances.prices;
+  if (prices.empty() || &shape == &policy.defaults) return per_hour(shape.price.value_or(0));
+  return prices[static_cast<std::size_t>(&shape - policy.shapes.data())];
+}
+
 bool Pass::reached(Instant time) {
   if (time > now) plan.wake_at = std::min(plan.wake_at, time);
   return time <= now;
@@ -80,6 +86,7 @@ Plan make_plan(const Fleet& fleet, const Conditions& conditions, Instant now) {
     shepherd(pass);
   }
   note_rivals(pass);
+  pass.plan.budget = conditions.finances.budget;
   pass.plan.shares_demand = bool(conditions.left_to_others);
   pass.plan.verdicts.reserve(pass.seats.size());
   for (const auto& seat : pass.seats) pass.plan.verdicts.push_back(seat.verdict);

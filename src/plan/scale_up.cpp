@@ -57,61 +57,74 @@ std::vector<Seat*> unclaimed(Pass& pass) {
   return seats;
 }
 
-void sort_best_first(std::vector<Seat*>& seats) {
-  std::ranges::sort(seats, {}, [](const Seat* seat) {
+void sort_best_first(const Pass& pass, std::vector<Seat*>& seats) {
+  std::ranges::sort(seats, {}, [&](const Seat* seat) {
     const Worker& worker = *seat->worker;
     const bool starting = worker.state == WorkerState::starting;
-    return std::tuple(!worker.holds_results(), starting, worker.rules->price.value_or(0),
-                      worker.rules->size.millicores,
+    return std::tuple(!worker.holds_results(), starting, pass.price_of(seat), worker.rules->size.millicores,
                       starting ? 0 : -worker.idle_since.time_since_epoch().count(), worker.serial);
   });
 }
 
 // Idle workers never block a start. Returns whether waiting work needs room that others still take up.
 bool make_room(Pass& pass, const Market& market, const Packing& packing, std::vector<Seat*>& idle) {
-  const auto at_max = [](const Placement& placement) { return placement.obstacle == Obstacle::pool_max; };
-  if (std::ranges::none_of(packing.placements, at_max)) return false;
-  const auto going = std::ranges::count_if(pass.seats, [](const Seat& seat) {
+  const auto at_limit = [](const Placement& placement) {
+    return placement.obstacle == Obstacle::pool_max || placement.obstacle == Obstacle::budget;
+  };
+  if (std::ranges::none_of(packing.placements, at_limit)) return false;
+  const auto vacate = [&](Room& room, const Seat* seat) {
+    ++room.workers;
+    room.spend += pass.price_of(seat);
+  };
+  Room soon = market.problem.room;
+  for (const auto& seat : pass.seats) {
     const Worker& worker = *seat.worker;
-    return worker.state != WorkerState::gone && (!worker.in_service() || !seat.leaving.empty()) &&
-           !worker.busy() && !worker.holds_results();
-  });
-  const auto movable =
-      std::ranges::count_if(idle, [](const Seat* seat) { return !seat->worker->holds_results(); });
-  if (going + movable == 0) return false;
+    const bool going = worker.state != WorkerState::gone && (!worker.in_service() || !seat.leaving.empty());
+    if (going && !worker.busy() && !worker.holds_results()) vacate(soon, &seat);
+  }
+  std::vector<Seat*> movable = idle;
+  std::erase_if(movable, [](const Seat* seat) { return seat->worker->holds_results(); });
+  if (movable.empty() && soon.workers == market.problem.room.workers) return false;
 
   PackingProblem roomier = market.problem;
-  roomier.room.workers += static_cast<int>(going + movable);
+  roomier.room = soon;
+  for (const Seat* seat : movable) vacate(roomier.room, seat);
   const Packing wider = pack(roomier);
-  for (std::size_t i = 0; i < market.seat_of_bin.size(); ++i) {
-    if (wider.bins[i].used && market.seat_of_bin[i] != nullptr) market.seat_of_bin[i]->claimed = true;
+  if (wider.price <= packing.price) return false;
+  for (const auto& bin : std::span(wider.bins).subspan(market.problem.bins.size())) {
+    --soon.workers;
+    soon.spend -= market.problem.offers[bin.offer].spend;
   }
   // A job that would take some of the idle workers gains no room from those.
-  const auto taken = std::erase_if(idle, [](const Seat* seat) { return seat->claimed; });
-  auto missing = std::ssize(wider.bins) - std::ssize(packing.bins);
-  if (missing <= 0 || missing > going + movable - static_cast<std::ptrdiff_t>(taken)) {
+  mark_claims(market, wider);
+  std::erase_if(movable, [](const Seat* seat) { return seat->claimed; });
+  sort_best_first(pass, movable);
+  const auto suffices = [&] { return soon.workers >= 0 && soon.spend > -1e-9; };
+  auto released = movable.end();
+  while (!suffices() && released != movable.begin()) vacate(soon, *--released);
+  if (!suffices()) {
     mark_claims(market, packing);
-    idle = unclaimed(pass);
     return false;
   }
-  sort_best_first(idle);
-  for (missing -= going; missing > 0; --missing) {
-    idle.back()->makes_room = true;
-    idle.pop_back();
-  }
+  for (; released != movable.end(); ++released) (*released)->makes_room = true;
+  idle = unclaimed(pass);
+  std::erase_if(idle, [](const Seat* seat) { return seat->makes_room; });
   return true;
 }
 
 // Whether a cheaper shape could take the place of this worker, which is kept only for a count.
-bool is_needlessly_dear(const Worker& worker, const Market& market, const Packing& packing, const std::vector<Seat*>& idle) {
+bool is_needlessly_dear(const Pass& pass, const Worker& worker, const Market& market, const Packing& packing,
+                        const std::vector<Seat*>& idle) {
   if (worker.holds_results() || worker.state != WorkerState::ready) return false;
   const auto undercuts = [&](const policy::Shape& shape) {
-    return shape.scale_up.grace <= worker.rules->scale_up.grace && shape.price < worker.rules->price;
+    return shape.scale_up.grace <= worker.rules->scale_up.grace &&
+           pass.price_of(shape) < pass.price_of(*worker.rules);
   };
   const auto cheapest = cheapest_offer(market.problem, packing);
   // Those that are starting come last, and one of them may have taken the last room.
   const Worker& last = *idle.back()->worker;
-  return (cheapest && undercuts(*market.problem.offers[*cheapest].rules)) || (last.state == WorkerState::starting && undercuts(*last.rules));
+  return (cheapest && undercuts(*market.problem.offers[*cheapest].rules)) ||
+         (last.state == WorkerState::starting && undercuts(*last.rules));
 }
 
 // Keeps the idle workers that `min`, `spare` and the scheduler's floor ask for. Returns how many more they
@@ -125,7 +138,7 @@ int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::
   const auto for_floor = pass.observation.floor.workers - others;
   const auto wanted = std::max<std::ptrdiff_t>({for_min, for_floor, pass.policy.spare});
   if (wanted <= 0) return 0;
-  sort_best_first(idle);
+  sort_best_first(pass, idle);
   std::ptrdiff_t kept = 0;
   std::ptrdiff_t dear = 0;
   for (std::ptrdiff_t i = 0; i < std::ssize(idle) && kept < wanted + dear; ++i) {
@@ -137,7 +150,7 @@ int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::
     if (i < for_min) seat.kept = "kept for min";
     // It stays until the cheaper one is ready, and so outranks it.
     const bool overdue =
-        i < wanted && is_needlessly_dear(*seat.worker, market, packing, idle) &&
+        i < wanted && is_needlessly_dear(pass, *seat.worker, market, packing, idle) &&
         pass.reached(std::min(seat.worker->idle_since, pass.now) + seat.worker->rules->scale_down.grace);
     if (overdue) ++dear;
   }

@@ -17,6 +17,7 @@ class Shepherd {
 
   void run() {
     if (!pass_.fleet.blind()) choose_heir();
+    if (!pass_.fleet.blind() && !has_heir_) choose_last_to_leave();
     for (auto& seat : pass_.seats) {
       seat.verdict.wanted = seat.claimed || !seat.kept.empty();
       seat.verdict.why = tend(seat);
@@ -53,6 +54,31 @@ class Shepherd {
     if (heir->kept.empty()) heir->kept = "kept to hold results";
   }
 
+  // When all workers must leave at once, there may be no room for a new one until some have. So one of them
+  // takes over the others' results, and goes last.
+  void choose_last_to_leave() {
+    if (!pass_.observation.why_results_stay.empty() || pass_.conditions.hold != Hold::none) return;
+    const Worker* youngest = nullptr;
+    int holders = 0;
+    for (const auto& seat : pass_.seats) {
+      const Worker& worker = *seat.worker;
+      if (seat.leaving.empty() || !worker.holds_results()) continue;
+      ++holders;
+      if (youngest == nullptr || worker.serial > youngest->serial) youngest = &worker;
+    }
+    if (holders < 2) return;
+    last_to_leave_ = youngest;
+    has_heir_ = youngest->state == WorkerState::ready && youngest->gate() != Gate::drained;
+  }
+
+  std::string_view tend_last_to_leave(const Worker& worker) {
+    if (worker.state != WorkerState::draining)
+      admit_if_closed(worker);
+    else if (may_call(worker))
+      pass_.act(Verb::keep, worker, "it takes over the others' results, and leaves last");
+    return "leaves last, to hold the results";
+  }
+
   std::string_view tend(Seat& seat) {
     const Worker& worker = *seat.worker;
     if (worker.state == WorkerState::gone) {
@@ -72,6 +98,7 @@ class Shepherd {
     if (worker.state < WorkerState::stopping && worker.launch < Launch::accepted && !worker.launching) {
       pass_.act(Verb::resume_start, worker);
     }
+    if (&worker == last_to_leave_) return tend_last_to_leave(worker);
     if (worker.in_service()) return seat.leaving.empty() ? tend_staying(seat) : tend_leaving(seat);
     return tend_outgoing(seat);
   }
@@ -195,6 +222,7 @@ class Shepherd {
 
   Pass& pass_;
   const Worker* admitted_ = nullptr;
+  const Worker* last_to_leave_ = nullptr;
   bool has_heir_ = false;
   bool results_stay_ = false;
   bool stranger_ = false;

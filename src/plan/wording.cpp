@@ -42,7 +42,8 @@ std::string needs_of(const Fleet& fleet, const Demand& demand) {
   return join(parts, " and ");
 }
 
-std::string explain_obstacle(const Fleet& fleet, const Demand& demand, Obstacle obstacle, Instant now) {
+std::string explain_obstacle(const Fleet& fleet, const Plan& plan, const Demand& demand, Obstacle obstacle,
+                             Instant now) {
   switch (obstacle) {
     case Obstacle::no_shape:
       if (fleet.policy().shapes.empty()) return "this pool starts no workers";
@@ -70,6 +71,8 @@ std::string explain_obstacle(const Fleet& fleet, const Demand& demand, Obstacle 
       return "the cluster has been cleaned up, and nothing has happened on it since";
     case Obstacle::shared_max:
       return "the clusters of this entry are together at its max";
+    case Obstacle::budget:
+      return plan.budget + " allows no more workers";
     case Obstacle::pool_max:
       return fmt::format("the pool is at its max of {}", fleet.policy().max);
     default:
@@ -138,7 +141,7 @@ std::string why_waiting(const Fleet& fleet, const Plan& plan, std::size_t index,
   };
   if (fate.on_ready > 0) add(fate.on_ready, "there is room on a running worker");
   if (fate.on_starting > 0) add(fate.on_starting, "workers are starting");
-  if (fate.unmet > 0) add(fate.unmet, explain_obstacle(fleet, demand, fate.obstacle, now));
+  if (fate.unmet > 0) add(fate.unmet, explain_obstacle(fleet, plan, demand, fate.obstacle, now));
   if (fate.elsewhere > 0) add(fate.elsewhere, "another pool serves it");
   if (fate.stuck > 0) add(fate.stuck, explain_stuck(fleet.waiting()[index], now));
   return join(parts, "; ");

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <cctz/time_zone.h>
+
 #include "ebb/policy/pool_reader.hpp"
 
 namespace ebb::policy {
@@ -43,6 +45,30 @@ void refuse_shared_nodes(const Policy& policy, Source& source) {
   }
 }
 
+std::string parse_timezone(const std::string& name) {
+  const std::filesystem::path file = std::filesystem::path("/usr/share/zoneinfo") / name;
+  cctz::time_zone zone;
+  if (name == "UTC" || (!contains(name, ".") && !name.starts_with('/') && is_regular_file(file) &&
+                        cctz::load_time_zone(name, &zone)))
+    return name;
+  throw Failure("'{}' is not a time zone such as UTC or Europe/Berlin", excerpt(name));
+}
+
+void settle_prices(std::vector<Pool>& pools, bool has_budget, Source& source) {
+  const bool pays_for_nodes =
+      std::ranges::any_of(pools, [](const Pool& pool) { return pool.probe && pool.probe->shares_demand; });
+  for (auto& pool : pools) {
+    for (auto& shape : pool.shapes) {
+      const bool is_job = shape.scaler < pool.scalers.size() && pool.scalers[shape.scaler] &&
+                          pool.scalers[shape.scaler]->has_queue;
+      shape.billed = !is_job || !pays_for_nodes;
+      if ((has_budget || pool.budget) && shape.billed && !shape.price && !shape.price_feed) {
+        source.error(shape.line, shape.name + ": under a budget, a shape needs a `price`; 0 if it is free");
+      }
+    }
+  }
+}
+
 Policy read_policy(const Field& root, const Schema& schema) {
   Policy policy;
   auto top = root.section();
@@ -55,9 +81,12 @@ Policy read_policy(const Field& root, const Schema& schema) {
   if (const auto level = top["log_level"].is("warn") ? "warning" : top["log_level"].one_of(levels)) {
     policy.log_level = static_cast<Level>(std::ranges::find(levels, *level) - levels.begin());
   }
-  for (const auto& entry : top.require("pools").entries()) {
-    policy.pools.push_back(std::make_shared<Pool>(read_pool(entry, schema, false)));
-  }
+  policy.timezone = top["timezone"].parse(parse_timezone).value_or(policy.timezone);
+  policy.budget = read_budget(top["budget"]);
+  std::vector<Pool> pools;
+  for (const auto& entry : top.require("pools").entries()) pools.push_back(read_pool(entry, schema, false));
+  settle_prices(pools, policy.budget.has_value(), root.source());
+  for (auto& pool : pools) policy.pools.push_back(std::make_shared<Pool>(std::move(pool)));
   refuse_shared_nodes(policy, root.source());
   return policy;
 }
@@ -88,16 +117,22 @@ std::shared_ptr<const Pool> parse_pool(const std::string& name, const std::strin
   return pool;
 }
 
-std::filesystem::path load_state_dir(const std::filesystem::path& file) {
+Policy load_site(const std::filesystem::path& file) {
   Source source{file};
   const std::string text = read_policy_file(file);
   Node root = parse_document(text, file, source.problems);
   if (root.line == 0) {
+    std::string wanted;
     for (const auto line : lines(text)) {
-      if (line.starts_with("state_dir:")) root = parse_document(std::string(line), file, source.problems);
+      if (line.starts_with("state_dir:") || line.starts_with("timezone:"))
+        wanted += fmt::format("{}\n", line);
     }
+    root = parse_document(wanted, file, source.problems);
   }
-  return Field(root.find("state_dir"), "state_dir", 0, source).path().value_or(Policy{}.state_dir);
+  Policy site;
+  site.state_dir = Field(root.find("state_dir"), "", 0, source).path().value_or(site.state_dir);
+  site.timezone = Field(root.find("timezone"), "", 0, source).parse(parse_timezone).value_or(site.timezone);
+  return site;
 }
 
 }  // namespace ebb::policy

@@ -27,6 +27,21 @@ void read_timing(Section& parent, Shape& shape) {
   fall.drained = down["drained"].duration_or_never(fall.drained);
 }
 
+void read_price(const Field& field, Shape& shape) {
+  if (!field.is_map()) {
+    shape.price = field.parse(parse_price);
+    return;
+  }
+  auto section = field.section();
+  shape.price_feed = {section["file"].path(),
+                      read_command(section["command"], {}),
+                      section["every"].duration(100ms).value_or(5min),
+                      section["instance_type"].text().value_or(""),
+                      section["zone"].text().value_or(""),
+                      section["product"].text().value_or("")};
+  if (bool(section["file"]) == bool(section["command"])) field.error("give either a `file` or a `command`");
+}
+
 Shape read_shape(Section& section, const Shape& defaults) {
   Shape shape = defaults;
   shape.name = section.field().label();
@@ -52,7 +67,8 @@ Shape read_shape(Section& section, const Shape& defaults) {
     check_name(resource.label(), resource);
     shape.size.named[resource.label()] = resource.number().value_or(0);
   }
-  shape.price = section["price"].number();
+  read_price(section["price"], shape);
+  shape.min_billed = section["min_billed"].duration().value_or(0s);
   shape.max = section["max"].integer().value_or(unbounded);
   read_timing(section, shape);
   return shape;
@@ -161,6 +177,12 @@ void read_tenancy(Section& section, Pool& pool) {
 
 }  // namespace
 
+std::optional<Budget> read_budget(const Field& field) {
+  if (!field) return std::nullopt;
+  auto section = field.section();
+  return Budget{section["per_hour"].number(), section["per_day"].number(), section["per_month"].number()};
+}
+
 Pool read_pool(const Field& field, const Schema& schema, bool removed) {
   Pool pool;
   pool.removed = removed;
@@ -175,6 +197,7 @@ Pool read_pool(const Field& field, const Schema& schema, bool removed) {
   pool.discovers = probe && probe.node()->find("discover") != nullptr;
   if (section["cleanup"]) pool.cleanup = read_cleanup(section["cleanup"]);
   read_tenancy(section, pool);
+  pool.budget = read_budget(section["budget"]);
   bool lacks_scaler = false;
   // With no scaler, a pool only cleans up or protects.
   if (section["scaler"] || section["shapes"] || (!pool.cleanup && !pool.discovers)) {

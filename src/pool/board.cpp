@@ -3,26 +3,19 @@
 #include <algorithm>
 
 namespace ebb::pool {
-namespace {
-
-double lowest_price(const policy::Pool& pool) {
-  double lowest = std::numeric_limits<double>::max();
-  for (const auto& shape : pool.shapes) lowest = std::min(lowest, shape.price.value_or(0));
-  return lowest;
-}
-
-}  // namespace
 
 bool Board::has_others(const policy::Pool& pool) const {
-  return pool.probe->shares_demand && std::ranges::any_of(postings_, [&](const auto& entry) {
+  return pool.probe->shares_demand && postings_.contains(pool.name) &&
+         std::ranges::any_of(postings_, [&](const auto& entry) {
            return entry.first != pool.name && entry.second.scheduler == pool.probe->identity;
          });
 }
 
-void Board::post(const plan::Fleet& fleet, const plan::Plan& plan, std::function<void(bool)> wake) {
+void Board::post(const plan::Fleet& fleet, const plan::Plan& plan, double lowest_price,
+                 std::function<void(bool)> wake) {
   const policy::Pool& pool = fleet.policy();
   if (!pool.probe->shares_demand) return;
-  Posting fresh{pool.probe->identity, lowest_price(pool), fleet.observation().began, {}, std::move(wake)};
+  Posting fresh{pool.probe->identity, lowest_price, fleet.observation().began, {}, std::move(wake)};
   const auto& demand = fleet.observation().demand;
   if (fleet.has_failed_to_read() || plan.fates.size() != demand.size()) fresh.read_at = never;
   for (std::size_t i = 0; has_others(pool) && i < plan.fates.size(); ++i) {
@@ -30,7 +23,7 @@ void Board::post(const plan::Fleet& fleet, const plan::Plan& plan, std::function
     if (plan.fates[i].obstacle == plan::Obstacle::unready)
       fresh.read_at = long_ago;
     else
-      fresh.serving[demand[i].id] = plan.fates[i].on_starting;
+      fresh.serving[demand[i].id] = plan.fates[i].on_starting + plan.fates[i].on_ready;
   }
   Posting& posting = postings_[pool.name];
   const bool changed = posting.serving != fresh.serving || posting.read_at != fresh.read_at;
@@ -50,7 +43,7 @@ int Board::left_to_others(const policy::Pool& pool, const Demand& demand, Instan
     if (serving != other.serving.end()) {
       taken += serving->second;
     } else if (other.read_at < since &&
-               std::pair(other.price, name) < std::pair(lowest_price(pool), pool.name)) {
+               std::pair(other.price, name) < std::pair(postings_.at(pool.name).price, pool.name)) {
       if (other.read_at != long_ago) other.wake(true);
       return demand.count;
     }

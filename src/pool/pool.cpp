@@ -23,14 +23,17 @@ Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::sh
     : site_(std::move(site)),
       policy_(policy),
       fleet_(site_.owner, policy, random_seed()),
+      run_log_(*site_.store, policy->name),
       hold_(plan::hold_named(site_.store->hold(policy->name))),
       probe_fault_(policy->name, "probe_failed"),
       steward_(std::move(steward)),
       cleanup_fault_(policy->name, "cleanup_failed") {
   fleet_.usage().restore(site_.store->timers(policy->name));
   for (const auto& stored : site_.store->live_workers(policy->name, io::moment())) {
-    fleet_.restore(stored.record, stored.phase, io::now());
+    fleet_.restore(stored.record, stored.phase,
+                   io::moment().instant_of(WallTime(site_.store->last_alive() * 1ms)), io::now());
   }
+  site_.accounts->note(fleet_);
 }
 
 void Pool::open() {
@@ -43,6 +46,7 @@ void Pool::open() {
 void Pool::close() {
   closed_ = true;
   site_.board->withdraw(policy_->name);
+  site_.accounts->forget(policy_->name);
   wake();
   read_signal_.notify();
   for (const auto& supply : supplies_) supply->signal.notify();
@@ -114,8 +118,10 @@ bool Pool::dismiss(const std::string& worker, const std::string& reason) {
 }
 
 plan::Conditions Pool::conditions() const {
-  plan::Conditions conditions{
-      .hold = hold_, .can_record = site_.store->problem().empty(), .room = steward_->room()};
+  plan::Conditions conditions{.hold = hold_,
+                              .can_record = site_.store->problem().empty(),
+                              .room = steward_->room(),
+                              .finances = site_.accounts->finances(*policy_)};
   if ((retiring_ || sidelined_) && hold_ == plan::Hold::none) conditions.hold = plan::Hold::draining;
   if (site_.board->has_others(*policy_)) {
     conditions.left_to_others = [this](const Demand& demand, Instant since) {
@@ -139,6 +145,8 @@ Report Pool::report(bool with_waiting) const {
   Report report = make_report(fleet_, conditions(), io::now(), with_waiting);
   report.healthy = healthy();
   report.countdown = countdown();
+  report.problems = site_.accounts->problems(*policy_);
+  for (const auto& notice : site_.accounts->notices(*policy_)) report.notices.push_back(notice.text);
   for (const auto& notice : notices_) report.notices.push_back(notice.text);
   for (const io::Fault* fault : {&probe_fault_, &cleanup_fault_}) {
     if (*fault) report.problems.push_back(fault->message());
@@ -155,6 +163,7 @@ Task<> Pool::plan_loop(Self /*self*/) {
 
 Instant Pool::pass() {
   const Instant now = io::now();
+  site_.accounts->note(fleet_);
   plan::Plan plan = plan::make_plan(fleet_, conditions(), now);
   log_notices(plan, now);
   post(plan);
@@ -185,18 +194,32 @@ Instant Pool::pass() {
 }
 
 void Pool::post(const plan::Plan& plan) {
-  site_.board->post(fleet_, plan, [this](bool read) {
-    if (read)
-      want_read();
-    else
-      wake();
-  });
+  if (!policy_->probe->shares_demand) return;
+  site_.board->post(fleet_, plan, std::ranges::min(site_.accounts->finances(*policy_).prices),
+                    [this](bool read) {
+                      if (read)
+                        want_read();
+                      else
+                        wake();
+                    });
 }
 
 // Hands on what the fleet has to say. Returns whether all of it is stored.
 bool Pool::publish() {
-  for (const auto& event : fleet_.take_events()) io::log(policy_->name, event);
-  site_.store->record(policy_->name, fleet_.take_changes(), io::moment());
+  auto changes = fleet_.take_changes();
+  for (auto& event : fleet_.take_events()) {
+    const auto is_its_end = [&](const WorkerChange& change) {
+      return change.worker.state == WorkerState::gone && change.worker.name == event.workers.at(0);
+    };
+    const auto end = event.name == "stopped" ? std::ranges::find_if(changes, is_its_end) : changes.end();
+    if (const auto cost =
+            end != changes.end() ? site_.accounts->cost_of(policy_->name, *end) : std::nullopt) {
+      event.message += ", and cost " + format_amount(*cost);
+    }
+    io::log(policy_->name, event);
+  }
+  if (!changes.empty()) site_.accounts->note(fleet_);
+  site_.store->record(policy_->name, std::move(changes), io::moment());
   // While the store fails, the daemon retries it at a slower pace.
   return site_.store->problem().empty() && site_.store->flush();
 }
@@ -204,6 +227,7 @@ bool Pool::publish() {
 void Pool::log_notices(const plan::Plan& plan, Instant now) {
   auto notices = plan::notices(fleet_, plan, now);
   notices.insert(notices.end(), notices_.begin(), notices_.end());
+  std::ranges::move(site_.accounts->notices(*policy_), std::back_inserter(notices));
   for (auto& notice : notices) {
     if (noticed_at_.insert_or_assign(notice.key, now).second) {
       io::log(policy_->name, {Level::warning, "notice", std::move(notice.text)});

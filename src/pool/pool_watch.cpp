@@ -68,6 +68,9 @@ Task<> Pool::read(std::shared_ptr<Probe> probe) {
   observation.ended = io::now();
   probe_fault_.clear("the scheduler answers again");
   fleet_.observe(std::move(observation));
+  if (!policy_->probe->shares_demand) co_return;
+  publish();  // a node that has just been adopted must be in the ledger before its jobs
+  run_log_.update(fleet_, cost::to_millis(io::moment().wall));
 }
 
 Task<> Pool::list_loop(Self /*self*/, std::shared_ptr<Supply> supply) {

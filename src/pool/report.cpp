@@ -20,6 +20,10 @@ Report make_report(const plan::Fleet& fleet, const plan::Conditions& conditions,
   for (const auto& [name, worker] : fleet.workers()) {
     const plan::Verdict& its = *verdict++;
     if (worker.state == WorkerState::gone) continue;
+    if (worker.phase == Phase::idle && worker.rules != &fleet.policy().defaults) {
+      report.idle_per_hour += conditions.finances.prices.at(
+          static_cast<std::size_t>(worker.rules - fleet.policy().shapes.data()));
+    }
     report.workers.push_back(
         {name, worker.shape, worker.state, worker.busy(), now - worker.requested_at,
          plan::why_alive(worker, its, now),

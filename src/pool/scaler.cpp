@@ -34,7 +34,7 @@ policy::Variables placeholders(const Context& context, const Batch& batch) {
   return {{"name", batch.names.at(0)},
           {"hostlist", compress_hostlist(batch.names)},
           {"owner", context.owner},
-          {"pool", context.pool.substr(0, context.pool.find('/'))},  // of a discovered cluster, its entry
+          {"pool", std::string(entry_of(context.pool))},
           {"shape", batch.shape->name},
           {"cores", format_cores(batch.size.millicores)},
           {"memory", std::to_string(batch.size.memory)},

@@ -42,6 +42,9 @@ enum Column : std::uint8_t {
   reservation,
   licenses,
   reason,
+  start_time,
+  end_time,
+  user,
   column_count
 };
 constexpr std::array<std::string_view, column_count> column_names{
@@ -49,7 +52,8 @@ constexpr std::array<std::string_view, column_count> column_names{
     "NodeList",        "ArrayJobID",    "ArrayTaskID",  "HetJobID",      "NumNodes",      "NumTasks",
     "cpus-per-task",   "MinCpus",       "NTPerNode",    "MinMemory",     "tres-alloc",    "tres-per-node",
     "tres-per-socket", "tres-per-task", "tres-per-job", "cpus-per-tres", "OverSubscribe", "Feature",
-    "ReqNodes",        "Reservation",   "Licenses",     "Reason"};
+    "ReqNodes",        "Reservation",   "Licenses",     "Reason",        "StartTime",     "EndTime",
+    "UserName"};
 
 std::string_view unless_unset(std::string_view text) {
   return text == "N/A" || text == "(null)" || text == "None" || text == "Unknown" ? std::string_view() : text;
@@ -100,7 +104,7 @@ void read_memory(Job& job, std::int64_t least, std::int64_t total, std::int64_t 
 
 Job read_job(std::string_view line) {
   const auto fields = split(line, field_end);
-  if (fields.size() != column_count + 1 || !is_digits(trim(fields[id])) || !is_digits(fields[priority])) {
+  if (fields.size() <= column_count || !is_digits(trim(fields[id])) || !is_digits(fields[priority])) {
     throw Failure("squeue printed a line that ebb cannot read: '{}'", excerpt(line, 80));
   }
   const auto text = [&](Column column) { return std::string(unless_unset(trim(fields[column]))); };
@@ -135,6 +139,12 @@ Job read_job(std::string_view line) {
   job.required_nodes = text(required);
   job.reservation = text(reservation);
   job.licenses = text(licenses);
+  job.started_at = to_integer(fields[start_time]);
+  job.ends_at = to_integer(fields[end_time]);
+  job.memory = memory_in(fields[tres]);
+  job.user = text(user);
+  job.account =
+      unless_unset(line.substr(static_cast<std::size_t>(fields[column_count].data() - line.data())));
   return job;
 }
 
@@ -174,15 +184,19 @@ Node read_node(Record& record) {
 
 }  // namespace
 
-std::string job_format() {
+std::string job_format(std::string_view terminator) {
   Names columns;
   for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
-  return join(columns, ",");
+  return fmt::format("{},Account:{}", join(columns, ","), terminator);
 }
 
-std::vector<Job> read_jobs(std::string_view squeue) {
+std::vector<Job> read_jobs(std::string_view squeue, std::string_view terminator) {
   std::vector<Job> jobs;
-  for (const auto line : lines(squeue)) jobs.push_back(read_job(line));
+  for (auto end = squeue.find(terminator); end != npos; end = squeue.find(terminator)) {
+    jobs.push_back(read_job(squeue.substr(0, end)));
+    squeue.remove_prefix(end + terminator.size());
+  }
+  if (!trim(squeue).empty()) throw Failure("squeue printed what ebb cannot read: '{}'", excerpt(squeue, 80));
   return jobs;
 }
 
@@ -208,6 +222,8 @@ std::vector<Node> read_nodes(std::string_view scontrol) {
 }
 
 int requested_nodes(std::string_view tres) { return count_of(tres_value(tres, "node"), 1); }
+
+std::int64_t memory_in(std::string_view tres) { return bytes_of(tres_value(tres, "mem")); }
 
 std::optional<Duration> read_span(std::string_view text) {
   const auto days = split(text, '-');

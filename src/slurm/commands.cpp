@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <random>
 #include <unordered_map>
 
 #include "ebb/io/child.hpp"
@@ -23,7 +24,10 @@ class CommandController : public Controller {
   }
 
   Task<std::vector<Job>> jobs() override {
-    auto jobs = read_jobs(co_await ask("squeue --all --noheader --Format", job_format()));
+    std::random_device random;
+    const std::string terminator = fmt::format("~{:08x}{:08x}", random(), random());
+    auto jobs = read_jobs(
+        co_await ask("squeue --all --noheader --states=all --Format", job_format(terminator)), terminator);
     co_await add_exclusions(&jobs);
     co_return jobs;
   }

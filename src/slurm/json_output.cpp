@@ -97,6 +97,11 @@ Job job_of(const Json& record) {
   job.excluded_nodes = text("excluded_nodes");
   job.reservation = text("resv_name");
   job.licenses = text("licenses");
+  if (number(record, "start_time").value_or(0) > 0) job.started_at = number(record, "start_time");
+  job.ends_at = number(record, "end_time");
+  job.memory = memory_in(text("tres_alloc_str"));
+  job.user = text("user_name").empty() ? at(record, {"user_id"}).dump() : text("user_name");
+  job.account = text("account");
   return job;
 }
 

@@ -4,6 +4,7 @@
 
 #include <SQLiteCpp/Backup.h>
 #include <SQLiteCpp/SQLiteCpp.h>
+#include <sqlite3.h>
 
 #include "ebb/model/failure.hpp"
 
@@ -67,6 +68,29 @@ constexpr std::array migrations{R"(
     silent_for INTEGER NOT NULL,
     cleaned_up INTEGER NOT NULL
   );
+)",
+                                R"(
+  ALTER TABLE workers ADD COLUMN minimum INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE workers ADD COLUMN namespace TEXT NOT NULL DEFAULT '';
+  CREATE INDEX workers_by_name ON workers (pool, name, began);
+  CREATE TABLE prices (
+    pool TEXT NOT NULL,
+    shape TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    price INTEGER NOT NULL, -- billionths, for an hour
+    PRIMARY KEY (pool, shape, at)
+  ) WITHOUT ROWID;
+  CREATE TABLE runs (
+    worker INTEGER NOT NULL REFERENCES workers ON DELETE CASCADE,
+    began INTEGER NOT NULL,
+    job TEXT NOT NULL,
+    ended INTEGER,
+    user TEXT NOT NULL,
+    account TEXT NOT NULL,
+    share INTEGER NOT NULL, -- millionths of the worker
+    estimated INTEGER NOT NULL,
+    PRIMARY KEY (worker, began, job)
+  ) WITHOUT ROWID;
 )"};
 
 int checked_version(SQLite::Database& database) {
@@ -117,9 +141,26 @@ std::unique_ptr<SQLite::Database> open_database(const std::filesystem::path& fil
     if (verdict != "ok") throw Failure("it is damaged ({})", verdict);
     // A commit then survives kill -9 without waiting for the disk, and readers never block the daemon.
     database->exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+    // Someone who may only read the directory can open the database only while these files exist.
+    int keep_log_files = 1;
+    sqlite3_file_control(database->getHandle(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep_log_files);
+    database->exec("PRAGMA journal_size_limit = 0");
     migrate(*database);
     return database;
   });
+}
+
+std::unique_ptr<SQLite::Database> read_database(const std::filesystem::path& file) {
+  if (std::error_code unreadable; !exists(file, unreadable)) {
+    throw Failure("cannot read {}: {}", file.string(),
+                  unreadable ? unreadable.message() : "ebb has not run there yet");
+  }
+  auto database = explaining(file, [&] {
+    auto opened =
+        std::make_unique<SQLite::Database>(file.string(), SQLite::OPEN_READONLY | SQLITE_OPEN_NOMUTEX, 2000);
+    return checked_version(*opened) == schema_version() ? std::move(opened) : nullptr;
+  });
+  return database ? std::move(database) : copy_database(file);
 }
 
 std::unique_ptr<SQLite::Database> copy_database(const std::filesystem::path& file) {

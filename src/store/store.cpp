@@ -22,13 +22,11 @@ Enum named(const std::string& name, Enum last) {
   throw Failure("the database holds the unknown word '{}'", name);
 }
 
-std::int64_t milliseconds(WallTime time) {
-  return std::chrono::round<std::chrono::milliseconds>(time.time_since_epoch()).count();
-}
-
 }  // namespace
 
-Store::Store(std::unique_ptr<SQLite::Database> database) : database_(std::move(database)) {}
+Store::Store(std::unique_ptr<SQLite::Database> database) : database_(std::move(database)) {
+  last_alive_ = to_integer(setting("alive").value_or("")).value_or(0);
+}
 Store::~Store() = default;
 
 template <class... Values>
@@ -92,7 +90,8 @@ UsageTimers Store::timers(const std::string& pool) {
 std::vector<StoredWorker> Store::live_workers(const std::string& pool, Moment now) {
   std::vector<StoredWorker> workers;
   auto& query = prepare(
-      "SELECT live.*, shape, coalesce((SELECT min(began) FROM spans WHERE worker = id AND phase != "
+      "SELECT live.*, shape, namespace, coalesce((SELECT min(began) FROM spans WHERE worker = id AND phase "
+      "!= "
       "'queued'), began) AS began "
       "FROM live_workers live JOIN workers ON id = worker WHERE live.pool = ? "
       "ORDER BY id",
@@ -111,7 +110,8 @@ std::vector<StoredWorker> Store::live_workers(const std::string& pool, Moment no
                         .started_by_us = query.getColumn("started_by_us").getInt() != 0,
                         .listed = query.getColumn("listed").getInt() != 0,
                         .must_leave = text("must_leave"),
-                        .requested_at = std::min(now.instant_of(began), now.instant)},
+                        .requested_at = std::min(now.instant_of(began), now.instant),
+                        .space = text("namespace")},
                        named(text("phase"), Phase::idle)});
   }
   return workers;
@@ -132,6 +132,47 @@ void Store::save_pool(StoredPool pool) {
 void Store::set_hold(std::string pool, std::string hold) {
   queue_.emplace_back([this, pool = std::move(pool), hold = std::move(hold)] {
     execute("INSERT OR REPLACE INTO holds VALUES (?, ?)", pool, hold);
+  });
+}
+
+void Store::note_alive(Millis now) {
+  if (problem_.empty()) set_setting("alive", std::to_string(now));
+}
+
+void Store::add_prices(std::string entry, std::string shape, cost::PricePoints points) {
+  queue_.emplace_back([this, entry = std::move(entry), shape = std::move(shape), points = std::move(points)] {
+    for (const auto& [at, price] : points)
+      execute("INSERT OR REPLACE INTO prices VALUES (?, ?, ?, ?)", entry, shape, at, price);
+  });
+}
+
+std::vector<std::pair<std::string, Run>> Store::open_runs(const std::string& pool) {
+  std::vector<std::pair<std::string, Run>> runs;
+  auto& query = prepare(
+      "SELECT name, job, user, account, began, share FROM live_workers JOIN runs USING (worker) WHERE pool = "
+      "? AND ended IS NULL",
+      pool);
+  while (query.executeStep()) {
+    const auto text = [&](int column) { return query.getColumn(column).getString(); };
+    runs.emplace_back(
+        text(0),
+        Run{text(1), text(2), text(3), query.getColumn(4).getInt64(), {}, query.getColumn(5).getInt64()});
+  }
+  return runs;
+}
+
+// Slurm rounds times down to seconds. A job that began before its node was adopted belongs to the node's
+// first life after that.
+void Store::record_run(std::string pool, std::string worker, Run run) {
+  queue_.emplace_back([this, pool = std::move(pool), worker = std::move(worker), run = std::move(run)] {
+    execute(R"(
+      INSERT OR REPLACE INTO runs
+      SELECT id, ?3, ?4, nullif(?5, 0), ?6, ?7, ?8, ?9 FROM workers
+      WHERE pool = ?1 AND name = ?2 AND (ended IS NULL OR ended > ?3) AND (?5 = 0 OR began < ?5 + 1000)
+        AND began >= coalesce((SELECT max(began) FROM workers WHERE pool = ?1 AND name = ?2 AND began < ?3 + 1000), 0)
+      ORDER BY began LIMIT 1)",
+            pool, worker, run.began, run.job, run.ended.value_or(0), run.user, run.account, run.share,
+            int{run.estimated});
   });
 }
 
@@ -158,7 +199,7 @@ void Store::record(const std::string& pool, std::vector<WorkerChange> changes, M
 void Store::write(const std::string& pool, const WorkerChange& change, Moment now) {
   const WorkerRecord& worker = change.worker;
   const std::string phase(name_of(change.phase));
-  std::int64_t at = milliseconds(now.wall_of(change.at));
+  std::int64_t at = cost::to_millis(now.wall_of(change.at));
   std::optional<std::int64_t> id;
   std::string old_phase;
   auto& known =
@@ -175,10 +216,12 @@ void Store::write(const std::string& pool, const WorkerChange& change, Moment no
     return;
   }
   if (!id) {
-    execute("INSERT INTO workers (pool, shape, name, began, estimated) VALUES (?, ?, ?, ?, ?)", pool,
-            worker.shape, worker.name, at, int{change.estimated});
+    execute("INSERT INTO workers (pool, shape, name, began, estimated, minimum) VALUES (?, ?, ?, ?, ?, ?)",
+            pool, worker.shape, worker.name, at, int{change.estimated}, worker.minimum / 1ms);
     id = database_->getLastInsertRowid();
   }
+  if (!worker.space.empty())
+    execute("UPDATE workers SET namespace = ?2 WHERE id = ?1 AND namespace != ?2", *id, worker.space);
   if (phase != old_phase) {
     // Spans follow each other without a gap, even if the wall clock has stepped back.
     auto& latest = prepare("SELECT began FROM spans WHERE worker = ? ORDER BY began DESC LIMIT 1", *id);

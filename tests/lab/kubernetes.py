@@ -130,7 +130,12 @@ class Namespace:
 
     def pod_spec(self, *command, **container):
         """Runs this machine's programs: the image has only busybox."""
-        paths = {"usr": "/usr", "python": sys.prefix, "test": str(self.folder)}
+        paths = {
+            "usr": "/usr",
+            "alternatives": "/etc/alternatives",
+            "python": sys.prefix,
+            "test": str(self.folder),
+        }
         container = {
             "name": "main",
             "image": "localhost/busybox:1",

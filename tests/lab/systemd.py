@@ -25,6 +25,7 @@ class Machine:
 
     def __init__(self):
         self.share = HOME / "share"
+        assert (HOME / "base").exists(), "run ./dev test, which builds the container's root"
         lab("down", check=True)
         shutil.rmtree(self.share, ignore_errors=True)
         lab("up", check=True)
@@ -54,3 +55,7 @@ class Machine:
     def close(self):
         print(self.run("journalctl -n 30 --no-pager; tail -n 8 /var/tmp/lab/log/*.log", check=False))
         lab("down", check=True)
+
+
+if __name__ == "__main__":
+    lab("build", check=True)

@@ -26,7 +26,7 @@ def test_d7_gpu_tasks_grow_only_the_gpu_shape_and_results_move(ebb, folder, vers
     dask = Dask(folder, version, plugin=True, prefix="/p")
     shapes = {
         "small": {"cores": 1, "price": 1},
-        "gpu": {"cores": 2, "price": 9, "dask_resources": {"GPU": 1}},
+        "gpu": {"cores": 1, "price": 9, "dask_resources": {"GPU": 1}},
     }
     ebb.start(dask.pool(shapes=shapes))
     assert "with ebb's plugin" in ebb.run("check", "--connect")

@@ -40,7 +40,7 @@ TEST_CASE("the replies of both Dask versions read the same") {
 }
 
 TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
-  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error"));
+  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error", "~"));
   CHECK_THROWS(slurm::read_nodes(""));
   CHECK_THROWS(slurm::read_nodes("NodeName=a CPUTot=2"));
   CHECK_THROWS(slurm::read_activity(""));

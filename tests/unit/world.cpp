@@ -42,8 +42,17 @@ int World::count(std::string_view shape) const {
       std::ranges::count_if(machines, [&](const auto& entry) { return entry.second.shape == shape; }));
 }
 
+plan::Conditions World::conditions() const {
+  plan::Conditions conditions{.finances = {.room = budget, .budget = "the budget"}};
+  for (const auto& [name, worker] : fleet_->workers()) {
+    if (worker.state != WorkerState::gone)
+      conditions.finances.room -= per_hour(worker.rules->price.value_or(0));
+  }
+  return conditions;
+}
+
 std::string World::explain() const {
-  const auto plan = plan::make_plan(*fleet_, {}, now);
+  const auto plan = plan::make_plan(*fleet_, conditions(), now);
   std::string text;
   for (std::size_t i = 0; i < plan.fates.size(); ++i) text += plan::why_waiting(*fleet_, plan, i, now) + "\n";
   return text;
@@ -109,7 +118,7 @@ void World::report() {
 }
 
 void World::pass() {
-  auto plan = plan::make_plan(*fleet_, {}, now);
+  auto plan = plan::make_plan(*fleet_, conditions(), now);
   fleet_->apply(plan, now);
   now += 1ms;
   for (const auto& action : plan.actions) {
@@ -138,6 +147,7 @@ void World::perform(const Action& action, const std::string& name) {
     if (std::ssize(machines) > policy_->max || count(action.shape) > policy_->find_shape(action.shape)->max) {
       throw Failure("started {} above a limit", name);
     }
+    if (conditions().finances.room < 0) throw Failure("started {} above the budget", name);
     fleet_->launched({name, outcome, "refused"}, now);
     return;
   }

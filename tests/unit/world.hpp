@@ -42,6 +42,7 @@ class World {
 
   Duration boot = 10s;
   bool blind = false;
+  double budget = std::numeric_limits<double>::infinity();  // per hour
   bool keeps_results = false;
   double fault_rate = 0;  // of each read, list and call
   std::function<StartResult::Outcome(const std::string& shape)> on_start;
@@ -58,6 +59,7 @@ class World {
   bool faulty() { return std::uniform_real_distribution()(random_) < fault_rate; }
   [[nodiscard]] Resources free_on(const std::string& machine) const;
   [[nodiscard]] bool is_busy(const std::string& machine) const;
+  [[nodiscard]] plan::Conditions conditions() const;
   void schedule();
   void report();
   void pass();

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "ebb/model/text.hpp"
+
 // One function for each command. Each returns its exit code, or throws.
 namespace ebb::cli {
 
@@ -17,12 +19,19 @@ struct Options {
   bool watch = false;
   std::string pool;
   std::string worker;
+  bool csv = false;
+  std::string by = "pool";
+  std::string since;
+  std::string until;
 };
 
 int run(const Options& options);
 int check(const Options& options);
 int status(const Options& options);
 int explain(const Options& options);
+int show_cost(const Options& options);
+// The values of `by`.
+const Names& groupings();
 // pause, resume, drain and reload.
 int steer(const std::string& command, const Options& options);
 

@@ -28,6 +28,7 @@ class Daemon {
   [[nodiscard]] bool is_removed(const std::string& pool) const { return removed_.contains(pool); }
   [[nodiscard]] const std::string& owner() const { return site_.owner; }
   [[nodiscard]] Names problems() const;
+  [[nodiscard]] pool::Spending spending(const std::string& pool) const { return accounts_->spending(pool); }
 
  private:
   void refuse_unsafe(const policy::Policy& policy);
@@ -40,6 +41,7 @@ class Daemon {
   std::filesystem::path policy_file_;
   std::optional<StateDir> state_dir_;
   std::unique_ptr<store::Store> store_;
+  std::unique_ptr<pool::Accounts> accounts_;
   pool::Site site_;
   Entries entries_;
   std::set<std::string> removed_;

@@ -35,6 +35,9 @@ inline Task<> sleep_for(Duration duration) { return sleep_until(now() + duration
 // Runs the tasks at once, and throws the first exception after all have ended.
 Task<> all(std::vector<Task<>> tasks);
 
+// For work that would hold up the loop. It must touch nothing that the loop does meanwhile.
+Task<> on_another_thread(std::function<void()> work);
+
 // Wakes one waiting coroutine. A notification that nobody waits for is kept for the next wait.
 class Signal {
  public:

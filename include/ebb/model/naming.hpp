@@ -6,6 +6,9 @@
 
 namespace ebb {
 
+// The policy's entry for a pool. A discovered one is called ENTRY/NAMESPACE/SERVICE.
+inline std::string_view entry_of(std::string_view pool) { return pool.substr(0, pool.find('/')); }
+
 // Makes and recognises worker names, OWNER-POOL-SHAPE-ID, which are valid DNS labels. The id ends in a
 // digest of owner and pool, so a name alone proves whose a worker is, however it splits at its dashes.
 class Naming {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ebb/model/demand.hpp"
+#include "ebb/model/run.hpp"
 #include "ebb/model/usage.hpp"
 
 namespace ebb {
@@ -65,6 +66,7 @@ struct Observation {
   std::vector<BlockedWork> blocked;
   std::vector<Member> members;
   std::vector<Notice> notices;
+  std::vector<std::pair<std::string, Run>> runs;  // by worker, the jobs that run or have lately ended
   Floor floor;
   std::optional<Usage> usage;  // from a scheduler whose whole cluster can be abandoned
 

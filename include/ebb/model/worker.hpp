@@ -40,6 +40,8 @@ struct WorkerRecord {
   bool listed = false;       // its scaler has listed it at least once
   std::string must_leave{};  // why it goes as soon as its work allows
   Instant requested_at{};
+  Duration minimum{};   // that it is billed for
+  std::string space{};  // its Kubernetes namespace
 };
 
 // A step in a worker's life, for the store. A worker that is gone ended `at`.
@@ -62,6 +64,7 @@ struct Listed {
   std::string problem{};     // why it ended, or why it does not come up
   std::string must_leave{};  // why its provider wants it gone
   std::string remark{};      // for `explain`
+  std::string space{};
 };
 
 // A scaler's answer to one request to start a worker.

@@ -41,7 +41,7 @@ class Fleet {
   Fleet& operator=(const Fleet&) = delete;
 
   void set_policy(std::shared_ptr<const policy::Pool> policy);
-  void restore(const WorkerRecord& record, Phase phase, Instant now);
+  void restore(const WorkerRecord& record, Phase phase, Instant last_alive, Instant now);
   // Makes a worker go as soon as its work allows. Returns whether there is such a worker.
   bool dismiss(std::string_view name, const std::string& reason, Instant now);
 

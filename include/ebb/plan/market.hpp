@@ -12,7 +12,5 @@ struct Market {
 };
 
 Market survey(Pass& pass);
-// The price by which shapes are ranked. Size breaks ties, so that unpriced shapes still rank.
-double rank_price(const policy::Shape& shape, const Resources& size);
 
 }  // namespace ebb::plan

@@ -29,7 +29,8 @@ struct Offer {
   std::size_t shape = 0;  // index into Room::by_shape
   const policy::Shape* rules = nullptr;
   Resources size{};
-  double price = 1;  // above zero
+  double price = 1;  // by which offers are ranked; above zero
+  double spend = 0;  // what counts against a budget
   bool fixed_names = false;
   std::vector<std::string_view> names{};  // those that are off, if they are fixed
   std::size_t most = unbounded;           // how many there could ever be at once
@@ -43,6 +44,7 @@ struct Offer {
 struct Room {
   int workers = 0;
   std::vector<int> by_shape{};
+  double spend = std::numeric_limits<double>::infinity();
 };
 
 struct Want {

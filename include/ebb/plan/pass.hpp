@@ -31,6 +31,8 @@ struct Pass {
   void act(Verb verb, const Worker& worker, std::string_view reason = {}) {
     act(verb, worker.shape, worker.name, reason);
   }
+  [[nodiscard]] double price_of(const policy::Shape& shape) const;
+  [[nodiscard]] double price_of(const Seat* seat) const { return price_of(*seat->worker->rules); }
   // Whether `time` has come. If not, the next plan is made then.
   bool reached(Instant time);
   // Whether the observation was begun at `time` or later. If not, one is asked for.

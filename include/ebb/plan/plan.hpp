@@ -24,11 +24,21 @@ inline Hold hold_named(std::string_view name) {
   return name == name_of(Hold::draining) ? Hold::draining : Hold::none;
 }
 
+struct Finances {
+  std::vector<double> prices{};  // by shape, for an hour from now; the policy's own if there are none
+  // How much more the workers may cost an hour. Below zero they cost too much, and minus infinity once a
+  // day's or a month's budget is spent.
+  double room = std::numeric_limits<double>::infinity();
+  std::string budget{};  // the one that leaves the least
+  bool known = true;     // not until the prices and the ledger have first been read
+};
+
 // What is settled outside the pool, and handed to each of its plans.
 struct Conditions {
   Hold hold = Hold::none;
   bool can_record = true;  // no worker starts unless the intent can be stored first
   int room = unbounded;    // for more workers, under a max that the pool shares with others
+  Finances finances{};
   // If set: how many copies of a demand, which has waited since then, other pools serve.
   std::function<int(const Demand&, Instant)> left_to_others{};
 };
@@ -48,6 +58,7 @@ enum class Obstacle : std::uint8_t {
   pool_draining,
   cleaned_up,
   shared_max,
+  budget,
   pool_max,
   grace,
 };
@@ -84,8 +95,9 @@ struct Plan {
   std::vector<Verdict> verdicts;  // one for each worker, in the fleet's order
   std::vector<Notice> notices;
   bool shares_demand = false;  // work that no shape here can run may well be another pool's
-  Instant wake_at = never;     // when to plan again if nothing happens
-  Instant read_at = never;     // a read begun at this time or later is needed
+  std::string budget;
+  Instant wake_at = never;  // when to plan again if nothing happens
+  Instant read_at = never;  // a read begun at this time or later is needed
 };
 
 }  // namespace ebb::plan

@@ -32,8 +32,10 @@ struct Worker : WorkerRecord {
   bool adopted = false;        // found running, so its failure says nothing about its shape
   Instant omitted_at = never;  // when its scaler's list first left it out
   Instant omitted_again_at = never;
-  bool lost = false;   // it no longer exists, whatever its scheduler thinks
-  bool ended = false;  // lost, on its scaler's explicit word
+  Instant unseen_since = never;  // when the previous daemon last ran, until this one has seen it alive
+  bool lost = false;             // it no longer exists, whatever its scheduler thinks
+  bool ended = false;            // lost, on its scaler's explicit word
+  bool vanished = false;         // ended, at some time between two lists
 
   [[nodiscard]] Gate gate() const { return member != nullptr ? member->gate : Gate::none; }
   [[nodiscard]] bool has_never_joined() const { return phase == Phase::queued || phase == Phase::boot; }

@@ -33,7 +33,7 @@ Policy parse(const std::string& text, const std::filesystem::path& file, const S
 // Reads a Pool::definition again.
 std::shared_ptr<const Pool> parse_pool(const std::string& name, const std::string& definition,
                                        const std::filesystem::path& file, const Schema& schema);
-// Only `state_dir`, so that a running daemon can be reached while its policy file is broken.
-std::filesystem::path load_state_dir(const std::filesystem::path& file);
+// Only `state_dir` and `timezone`, so that a daemon and its ledger can be reached while the policy is broken.
+Policy load_site(const std::filesystem::path& file);
 
 }  // namespace ebb::policy

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ebb/model/action.hpp"
+#include "ebb/model/money.hpp"
 #include "ebb/model/resources.hpp"
 #include "ebb/model/time.hpp"
 
@@ -52,6 +53,22 @@ struct ScaleDown {
   std::optional<Duration> drained = 1h;
 };
 
+struct PriceFeed {
+  std::optional<std::filesystem::path> file;
+  Names command;
+  Duration every = 5min;
+  // These pick from AWS's spot prices.
+  std::string instance_type;
+  std::string zone;
+  std::string product;
+};
+
+struct Budget {
+  std::optional<double> per_hour;
+  std::optional<double> per_day;
+  std::optional<double> per_month;
+};
+
 struct Shape {
   std::string name;
   int line = 0;
@@ -59,7 +76,10 @@ struct Shape {
   Resources size;  // zero where the policy is silent
   int gpus = 0;
   Names features;
-  std::optional<double> price;  // per hour
+  std::optional<Price> price;
+  std::optional<PriceFeed> price_feed;
+  Duration min_billed{};
+  bool billed = true;  // not if its workers run on machines that another pool pays for
   int max = unbounded;
   ScaleUp scale_up;
   ScaleDown scale_down;
@@ -100,6 +120,7 @@ struct Pool {
   int spare = 0;
   int min_while_connected = 0;
   std::optional<Duration> max_age;
+  std::optional<Budget> budget;
   std::optional<Cleanup> cleanup;
   bool removed = false;    // from the policy, and read again from the store
   bool discovers = false;  // it stands for a pool for each cluster found
@@ -118,6 +139,8 @@ struct Policy {
   int name_line = 1;
   int state_dir_line = 1;
   Level log_level = Level::info;
+  std::string timezone = "UTC";
+  std::optional<Budget> budget;
   std::vector<std::shared_ptr<const Pool>> pools;
 };
 

@@ -13,7 +13,8 @@ namespace ebb::pool {
 class Board {
  public:
   // `wake` makes the pool plan again, after a fresh read if its argument is true.
-  void post(const plan::Fleet& fleet, const plan::Plan& plan, std::function<void(bool)> wake);
+  void post(const plan::Fleet& fleet, const plan::Plan& plan, double lowest_price,
+            std::function<void(bool)> wake);
   void withdraw(const std::string& pool);
   // How many copies of the demand the pool must leave to others.
   [[nodiscard]] int left_to_others(const policy::Pool& pool, const Demand& demand, Instant since) const;
@@ -25,7 +26,7 @@ class Board {
     double price = 0;
     Instant read_at = never;  // never while it can start nothing
     std::unordered_map<std::string, int>
-        serving;  // for each demand that it has seen, the copies on starting workers
+        serving;  // for each demand that it has seen, the copies that it has room for
     std::function<void(bool)> wake;
   };
 

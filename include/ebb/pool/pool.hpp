@@ -4,9 +4,11 @@
 #include <set>
 
 #include "ebb/io/journal.hpp"
+#include "ebb/pool/accounts.hpp"
 #include "ebb/pool/board.hpp"
 #include "ebb/pool/probe.hpp"
 #include "ebb/pool/report.hpp"
+#include "ebb/pool/run_log.hpp"
 #include "ebb/pool/scaler.hpp"
 #include "ebb/pool/steward.hpp"
 #include "ebb/store/store.hpp"
@@ -18,6 +20,7 @@ struct Site {
   std::string owner;
   std::filesystem::path state_dir;
   store::Store* store = nullptr;
+  Accounts* accounts = nullptr;
   bool dry_run = false;
   std::shared_ptr<Board> board = std::make_shared<Board>();
 };
@@ -102,6 +105,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Site site_;
   std::shared_ptr<const policy::Pool> policy_;
   plan::Fleet fleet_;
+  RunLog run_log_;
   plan::Hold hold_;
   bool retiring_ = false;
   bool sidelined_ = false;

@@ -32,6 +32,7 @@ struct Report {
   int min = 0;
   int max = 0;
   std::optional<std::size_t> clusters;  // of an entry that discovers them
+  double idle_per_hour = 0;
   std::optional<Use> use;
   std::optional<plan::Countdown> countdown;
   Names problems;

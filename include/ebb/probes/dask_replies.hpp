@@ -35,7 +35,7 @@ struct WorkerRow {
   std::int64_t memory_limit = 0;  // 0 if it has none
   Duration silent_for{};
   std::int64_t running = 0;
-  std::int64_t memory_used = 0;
+
   Duration occupancy{};
   // Only the plugin tells these.
   decltype(Resources::named) free_resources{};

@@ -6,9 +6,10 @@
 // Readers of what Slurm's commands print. Each throws Failure rather than guess.
 namespace ebb::slurm {
 
-// The argument of `squeue -O` whose output read_jobs() reads.
-std::string job_format();
-std::vector<Job> read_jobs(std::string_view squeue);
+// The argument of `squeue -O` whose output read_jobs() reads. An account may hold any bytes, so each job ends
+// in `terminator`, which no user can guess.
+std::string job_format(std::string_view terminator);
+std::vector<Job> read_jobs(std::string_view squeue, std::string_view terminator);
 std::vector<Node> read_nodes(std::string_view scontrol);
 Activity read_activity(std::string_view sdiag);
 Configuration read_configuration(std::string_view config, std::string_view partitions);
@@ -18,6 +19,7 @@ std::vector<std::map<std::string, std::string>> read_records(std::string_view sc
 Gres read_gres(std::string_view text);
 // Of "cpu=2,node=1".
 int requested_nodes(std::string_view tres);
+std::int64_t memory_in(std::string_view tres);
 // "1-02:03:04" or "3:04". Nothing for "UNLIMITED" and the like.
 std::optional<Duration> read_span(std::string_view text);
 // Whether a message of this type to the controller may have changed a job or a node.

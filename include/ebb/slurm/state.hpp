@@ -25,6 +25,13 @@ struct Job {
   bool has_dependency = false;
   std::string nodes;  // a host list, once it runs
 
+  // Once it has started.
+  std::optional<std::int64_t> started_at;
+  std::optional<std::int64_t> ends_at;
+  std::int64_t memory = 0;  // on all its nodes
+  std::string user;
+  std::string account;
+
   std::string array_id;
   std::string array_tasks;  // "1-50%2"; empty if it is no array
   std::string heterogeneous_id;

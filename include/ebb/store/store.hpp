@@ -10,7 +10,7 @@
 #include "ebb/model/text.hpp"
 #include "ebb/model/usage.hpp"
 #include "ebb/model/worker.hpp"
-#include "ebb/store/database.hpp"
+#include "ebb/store/ledger.hpp"
 
 namespace SQLite {
 class Statement;
@@ -45,12 +45,21 @@ class Store {
   Names pools_below(const std::string& entry);
   std::string hold(const std::string& pool);
   UsageTimers timers(const std::string& pool);
+  Prices prices() { return read_prices(*database_); }
+  // By worker.
+  std::vector<std::pair<std::string, Run>> open_runs(const std::string& pool);
+  // When the previous daemon was last known to run.
+  [[nodiscard]] Millis last_alive() const { return last_alive_; }
   std::vector<StoredWorker> live_workers(const std::string& pool, Moment now);
 
   void set_setting(std::string key, std::string value);
   void save_pool(StoredPool pool);
   void set_hold(std::string pool, std::string hold);
   void save_timers(std::string pool, UsageTimers timers);
+  void add_prices(std::string entry, std::string shape, cost::PricePoints points);
+  // For the life of that worker in which the run began.
+  void record_run(std::string pool, std::string worker, Run run);
+  void note_alive(Millis now);
   // Its workers' lives stay.
   void remove_pool(std::string name);
   void record(const std::string& pool, std::vector<WorkerChange> changes, Moment now);
@@ -72,6 +81,7 @@ class Store {
   std::map<const char*, std::unique_ptr<SQLite::Statement>> statements_;
   std::vector<std::function<void()>> queue_;
   std::map<std::string, UsageTimers> unsaved_timers_;
+  Millis last_alive_ = 0;
   std::string problem_;
 };
 

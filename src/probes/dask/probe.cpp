@@ -129,15 +129,19 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     state.counts = checked_.first;
     if (io::now() > std::exchange(checked_.second, long_ago) + 5ms)
       state.counts = co_await scheduler_.counts();
-    // This costs much on a large graph, so it is asked for only when it may matter.
-    if (state.counts.held > 0 && (for_drain || memory_is_tight_))
-      state.held_bytes = co_await scheduler_.held_bytes();
+    // This costs much on a large graph, so it is asked for seldom, and only once the results have changed.
+    const bool weigh = for_drain || (state.counts != weighed_for_ && io::now() > weighed_at_ + 2s);
+    if (weigh && state.counts.held > 0 && !pool_->shapes.empty()) {
+      held_bytes_ = co_await scheduler_.held_bytes();
+      weighed_for_ = state.counts;
+      weighed_at_ = io::now();
+    }
+    if (state.counts.held == 0) held_bytes_ = 0;
+    state.held_bytes = held_bytes_;
     // The workers come last, so that they are the freshest thing known before a stop.
     state.page = co_await scheduler_.workers();
     state.tasks.push_back(estimate_tasks(state.counts, state.page));
-    memory_is_tight_ = std::ranges::any_of(state.page.rows, [](const WorkerRow& row) {
-      return row.memory_limit > 0 && row.memory_used > row.memory_limit / 4;
-    });
+
     co_return state;
   }
 
@@ -254,7 +258,9 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
   std::optional<Counts> observed_;
   bool has_plugin_ = false;
   bool listening_ = false;
-  bool memory_is_tight_ = false;
+  std::int64_t held_bytes_ = 0;
+  Counts weighed_for_;
+  Instant weighed_at_ = long_ago;
   bool was_busy_ = false;
 };
 

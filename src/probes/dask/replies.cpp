@@ -224,7 +224,7 @@ WorkersPage read_workers_page(std::string_view html) {
     const auto limit = to_integer(between(cells[columns[5]], "max=\"", "\"")).value_or(0);
     page.rows.push_back({text(0), text(1), count(2), count(3), count(4), limit, duration_in(text(6)),
                          std::min(count(2), count(3)),
-                         to_integer(between(cells[columns[5]], "value=\"", "\"")).value_or(0),
+
                          duration_in(text(7))});
   }
   return page;

@@ -60,13 +60,13 @@ Cluster survey(const std::vector<Node>& nodes, const std::vector<Job>& jobs, con
     const bool future = node.state == "FUTURE";
     if (future && shape == shapes.end()) continue;
     const std::string shape_name = shape == shapes.end() ? "" : shape->second;
-    const auto [kind, added] =
-        kinds.try_emplace(fmt::format("{} {}\n{}\n{}\n{}\n{}\n{}\n{}", marks.is_dynamic(node), shape_name,
-                                      node.size.memory, describe(node.size), join(node.features, ","),
-                                      join(node.partitions, ","), node.reservation, node.threads_per_core),
-                          kinds.size());
+    const auto [kind, added] = kinds.try_emplace(
+        fmt::format("{} {}\n{}\n{}\n{}\n{}\n{}\n{}", marks.is_dynamic(node.name), shape_name,
+                    node.size.memory, describe(node.size), join(node.features, ","),
+                    join(node.partitions, ","), node.reservation, node.threads_per_core),
+        kinds.size());
     if (added) {
-      observation.kinds.push_back({shape_name, node.size, !future && !marks.is_dynamic(node)});
+      observation.kinds.push_back({shape_name, node.size, !future && !marks.is_dynamic(node.name)});
       cluster.traits.push_back({node.features, node.partitions, node.reservation, node.threads_per_core});
     }
     cluster.kind_of[node.name] = kind->second;
@@ -74,7 +74,7 @@ Cluster survey(const std::vector<Node>& nodes, const std::vector<Job>& jobs, con
     if (future) continue;
     observation.members.push_back(marks.read(node, working.contains(node.name)));
     observation.members.back().kind = kind->second;
-    if (shape != shapes.end() || marks.is_dynamic(node)) add_notices(node, marks, observation);
+    if (shape != shapes.end() || marks.is_dynamic(node.name)) add_notices(node, marks, observation);
   }
   if (listed < shapes.size()) {
     Names missing;

@@ -104,7 +104,7 @@ Member Marks::read(const Node& node, bool has_job) const {
   const bool misaddressed = address_on(node).value_or(node.address) != node.address;
   // Slurm gives no job to a node that has registered itself until some update, such as its mark, prompts it.
   member.needs_repair =
-      misaddressed || (is_dynamic(node) && member.joined && !member.marked && !is_rival(node));
+      misaddressed || (is_dynamic(node.name) && member.joined && !member.marked && !is_rival(node));
   member.needs_parking = switched_off && !parked && member.gate != Gate::fenced;
   return member;
 }

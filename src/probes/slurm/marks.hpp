@@ -29,7 +29,7 @@ class Marks {
   [[nodiscard]] std::optional<std::string> address_on(const Node& node) const;
   [[nodiscard]] bool is_rival(const Node& node) const;
   // Whether it is a worker of ours that has joined as a dynamic node.
-  [[nodiscard]] bool is_dynamic(const Node& node) const { return naming_.owns(node.name); }
+  [[nodiscard]] bool is_dynamic(const std::string& node) const { return naming_.owns(node); }
   // A state or flag of the node that ebb does not know.
   static std::optional<std::string> unknown_state(const Node& node);
 

@@ -6,6 +6,7 @@
 #include "placeholders.hpp"
 #include "queue.hpp"
 #include "recipe.hpp"
+#include "runs.hpp"
 
 namespace ebb::probes::slurm {
 namespace {
@@ -58,6 +59,10 @@ class SlurmProbe : public pool::Probe {
     }
     Cluster cluster = survey(nodes, queue.jobs, shapes, marks_, partitions_, observation);
     cluster.configuration = &configuration_;
+    const auto is_ours = [&](const std::string& node) {
+      return shapes_.contains(node) || marks_.is_dynamic(node);
+    };
+    add_runs(queue.jobs, cluster, is_ours, observation);
     queue_reader_.read(std::move(queue), cluster, observation);
 
     if (power_saving_) {
@@ -72,6 +77,8 @@ class SlurmProbe : public pool::Probe {
       Member& member = observation.members[i];
       if (member.busy && contains(question.suspects, member.name))
         calls.push_back(listen_for(nodes[i], &member));
+      if (is_unexpected(member) && shapes_.contains(member.name))
+        calls.push_back(confirm_up(nodes[i], &member));
       // The ping that a node has to answer after an undrain moves no counter.
       const bool awaits_ping = member.gate == Gate::open && nodes[i].state == "IDLE" && !member.joined;
       if (awaits_ping && member.marked)
@@ -96,17 +103,33 @@ class SlurmProbe : public pool::Probe {
       const NodeUpdate address{.extra = marks_.started(worker.address), .address = worker.address};
       co_await controller_->update(Names(1, worker.name), address);
     }
-    const auto closed_by_us = [](const Member& member) {
-      return member.gate == Gate::parked || member.gate == Gate::drained;
-    };
-    // Not "resume", after which a node that is still booting would be given jobs.
+    Names up;
+    Names others;
+    const std::vector<Node> nodes = co_await read(std::move(names));
+    for (const auto& node : nodes) {
+      const Member member = marks_.read(node);
+      if (member.gate != Gate::parked && member.gate != Gate::drained) continue;
+      bool answers = member.gate == Gate::parked && member.joined && !member.busy;
+      if (answers) answers = co_await slurmd_answers(node);
+      (answers ? up : others).push_back(node.name);
+    }
+    // After "undrain" a node waits for its next ping, which takes 10 s while other nodes are off. "idle"
+    // spares it that, but would give jobs to a node that is still booting, and so would "resume".
+    const NodeUpdate idle{.state = "idle"};
     const NodeUpdate undrain{.state = "undrain"};
-    co_await update_those(std::move(names), closed_by_us, undrain);
+    co_await controller_->update(std::move(up), idle);
+    co_await controller_->update(std::move(others), undrain);
   }
 
   Task<Names> drain(Names workers) override {
+    Names unfenced;
+    const std::vector<Node> nodes = co_await read(std::move(workers));
+    // A drain would overwrite the reason that someone else gave.
+    for (const auto& node : nodes) {
+      if (marks_.gate_of(node) != Gate::fenced) unfenced.push_back(node.name);
+    }
     const NodeUpdate drain{.state = "drain", .reason = marks_.draining()};
-    co_await update_those(std::move(workers), is_ours_to_change, drain);
+    co_await controller_->update(std::move(unfenced), drain);
     co_return Names{};
   }
 
@@ -115,7 +138,7 @@ class SlurmProbe : public pool::Probe {
     Names ours;
     Names dynamic;
     for (const auto& node : nodes) {
-      if (marks_.is_dynamic(node)) dynamic.push_back(node.name);
+      if (marks_.is_dynamic(node.name)) dynamic.push_back(node.name);
       if (power_saving_) {
         if (node.reason == marks_.draining()) ours.push_back(node.name);
       } else if (marks_.gate_of(node) != Gate::fenced) {
@@ -138,11 +161,18 @@ class SlurmProbe : public pool::Probe {
 
   // Setting a node down kills its jobs, so it is drained and read again first.
   Task<> park(Names switched_off) override {
-    const auto needs_parking = [](const Member& member) { return member.needs_parking; };
-    const NodeUpdate drain{.state = "drain", .reason = Marks::off};
-    const NodeUpdate down{.state = "down", .reason = Marks::off};
-    co_await update_those(switched_off, needs_parking, drain);
-    co_await update_those(switched_off, needs_parking, down);
+    static const Names steps{"drain", "down"};
+    for (const auto& state : steps) {
+      Names off;
+      const std::vector<Node> nodes = co_await read(switched_off);
+      for (const auto& node : nodes) {
+        Member member = marks_.read(node);
+        if (is_unexpected(member)) co_await confirm_up(node, &member);
+        if (member.needs_parking) off.push_back(node.name);
+      }
+      const NodeUpdate update{.state = state, .reason = Marks::off};
+      co_await controller_->update(std::move(off), update);
+    }
   }
 
   Task<> repair(Names workers) override {
@@ -183,9 +213,6 @@ class SlurmProbe : public pool::Probe {
     return placeholders_.count() == 0 ? 0 : fixed + 2 * placeholders_.count();
   }
 
-  // A drain would overwrite the reason that someone else gave.
-  static bool is_ours_to_change(const Member& member) { return member.gate != Gate::fenced; }
-
   // A node that was deleted from Slurm is left out.
   Task<std::vector<Node>> read(Names names) {
     try {
@@ -198,20 +225,25 @@ class SlurmProbe : public pool::Probe {
     co_return nodes;
   }
 
-  // Updates those of the nodes that pass the test on a fresh read.
-  Task<> update_those(Names names, bool (*test)(const Member&), NodeUpdate update) {
-    const std::vector<Node> nodes = co_await read(std::move(names));
-    Names chosen;
-    for (const auto& node : nodes) {
-      if (test(marks_.read(node))) chosen.push_back(node.name);
-    }
-    co_await controller_->update(std::move(chosen), std::move(update));
+  [[nodiscard]] Task<bool> slurmd_answers(const Node& node) const {
+    return io::accepts_connections(node.address,
+                                   node.port.empty() ? configuration_.get("SlurmdPort") : node.port, 1s);
   }
 
   // Slurm takes minutes to miss a node, so whether one with a job still lives is asked of its slurmd.
   Task<> listen_for(Node node, Member* member) const {
-    const std::string port = node.port.empty() ? configuration_.get("SlurmdPort") : node.port;
-    if (co_await io::accepts_connections(node.address, port, 2s)) member->heard_at = io::now();
+    if (co_await slurmd_answers(node)) member->heard_at = io::now();
+  }
+
+  // A parked node that Slurm shows as up, although ebb has not started it.
+  [[nodiscard]] bool is_unexpected(const Member& member) const {
+    return !power_saving_ && member.gate == Gate::parked && member.joined && !member.marked && !member.busy;
+  }
+
+  // Slurm books the answer to a ping up to 10 s late, and so revives a node that was stopped in between.
+  Task<> confirm_up(Node node, Member* member) const {
+    member->joined = co_await slurmd_answers(node);
+    member->needs_parking = !member->joined;
   }
 
   Task<pool::Finding> check_right_to_update(std::string name) {

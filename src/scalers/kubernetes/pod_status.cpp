@@ -29,6 +29,7 @@ std::string why_it_waits(const Json& status) {
 
 Listed read_pod(const Json& pod) {
   Listed entry{kube::name_of(pod), kube::label(pod, version_label)};
+  entry.space = kube::namespace_of(pod);
   const std::string phase = text_at(pod, {"status", "phase"});
   entry.ended = phase == "Succeeded" || phase == "Failed";
   entry.failed = phase == "Failed";

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "ebb/model/money.hpp"
+
+namespace ebb::cost {
+
+using PricePoints = std::map<Millis, Price>;
+
+// A shape's price over time. Each point holds until the next, and the earliest also before it.
+class History {
+ public:
+  // Returns the points that are news. One for a known time corrects it.
+  PricePoints merge(const PricePoints& points);
+
+  [[nodiscard]] std::optional<Price> at(Millis time) const;
+  [[nodiscard]] Money cost(Millis from, Millis to) const {
+    return to > from ? integral(to) - integral(from) : 0;
+  }
+
+ private:
+  struct Step {
+    Millis from;
+    Price price;
+    Money before;  // the integral from the first step
+  };
+
+  [[nodiscard]] const Step& step_at(Millis time) const;
+  [[nodiscard]] Money integral(Millis time) const;
+
+  // A point that repeats the price before it is kept too: a later update may fall between them.
+  PricePoints points_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace ebb::cost

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ebb/cost/tally.hpp"
+#include "ebb/store/database.hpp"
+
+namespace ebb::store {
+
+// By the pool's entry in the policy, and shape.
+using Prices = std::map<std::pair<std::string, std::string>, cost::History>;
+
+Prices read_prices(SQLite::Database& database);
+// Reads on connections of its own, and never blocks the daemon. Throws Failure.
+std::vector<cost::Row> read_costs(const std::filesystem::path& file, const cost::Query& query);
+
+}  // namespace ebb::store

@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <array>
+
+#include <fmt/compile.h>
+#include <fmt/format.h>
+
+#include "ebb/cli/commands.hpp"
+#include "ebb/cli/table.hpp"
+#include "ebb/daemon/control.hpp"
+#include "ebb/io/async.hpp"
+#include "ebb/model/units.hpp"
+#include "ebb/policy/load.hpp"
+#include "ebb/store/ledger.hpp"
+
+namespace ebb::cli {
+namespace {
+
+using Rows = std::vector<cost::Row>;
+
+constexpr std::size_t rows_shown = 40;
+constexpr int bar_width = 30;
+
+// A date or a time, or so long ago.
+Millis time_in(const char* flag, const std::string& text, const cost::Query& query) {
+  const bool is_duration = text.find_first_of("-/: ") == std::string::npos && !text.empty() &&
+                           std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+  try {
+    return is_duration ? query.now - parse_duration(text) / 1ms : cost::Calendar(query.timezone).parse(text);
+  } catch (const Failure& failure) {
+    throw daemon::BadRequest(fmt::format("{}: {}", flag, failure.what()));
+  }
+}
+
+// Writes a line for each row, in blocks: there may be a million.
+template <class Line>
+void print_lines(const Rows& rows, const Line& line) {
+  fmt::memory_buffer buffer;
+  for (const auto& row : rows) {
+    line(fmt::appender(buffer), row);
+    if (buffer.size() < 65536 && &row != &rows.back()) continue;
+    std::fwrite(buffer.data(), 1, buffer.size(), stdout);
+    buffer.clear();
+  }
+}
+
+bool is_plain(std::string_view key) {
+  return std::ranges::all_of(key, [](unsigned char letter) {
+    return letter > ' ' && letter < 0x7f && letter != '"' && letter != '\\';
+  });
+}
+
+void print_json(const Rows& rows, const cost::Row& total) {
+  fmt::print(R"({{"total": {}, "rows": [)", to_amount(total.cost()));
+  print_lines(rows, [&](fmt::appender out, const cost::Row& row) {
+    fmt::format_to(out, FMT_COMPILE("{}\n  {{\"key\": "), &row == &rows.front() ? "" : ",");
+    if (is_plain(row.key))
+      fmt::format_to(out, FMT_COMPILE("\"{}\""), row.key);
+    else
+      fmt::format_to(out, "{}", io::dump_json(row.key));
+    fmt::format_to(
+        out,
+        FMT_COMPILE(
+            R"(, "cost": {}, "busy_cost": {}, "idle_cost": {}, "boot_cost": {}, "seconds": {}, "final": {}, "estimated": {}}})"),
+        to_amount(row.cost()), to_amount(row.busy), to_amount(row.idle), to_amount(row.boot), row.seconds,
+        row.final, row.estimated);
+  });
+  fmt::print("\n]}}\n");
+}
+
+// A spreadsheet would run a cell that starts like a formula.
+std::string csv_cell(const std::string& text) {
+  std::string cell = !text.empty() && contains("=+-@", trim(printable(text)).substr(0, 1)) ? "\"'" : "\"";
+  for (const char letter : printable(text)) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + '"';
+}
+
+void print_csv(const Rows& rows) {
+  fmt::print("key,cost,busy_cost,idle_cost,boot_cost,seconds,final,estimated\n");
+  print_lines(rows, [](fmt::appender out, const cost::Row& row) {
+    fmt::format_to(out, FMT_COMPILE("{},{},{},{},{},{},{},{}\n"), csv_cell(row.key), to_amount(row.cost()),
+                   to_amount(row.busy), to_amount(row.idle), to_amount(row.boot), row.seconds, row.final,
+                   row.estimated);
+  });
+}
+
+Names table_row(const cost::Row& row, Money largest) {
+  std::string bar;
+  Money so_far = 0;
+  for (const auto& [part, mark] :
+       {std::pair(row.busy, '#'), std::pair(row.idle, '-'), std::pair(row.boot, '.')}) {
+    so_far += part;
+    if (largest > 0) bar.resize(static_cast<std::size_t>((so_far * bar_width + largest / 2) / largest), mark);
+  }
+  const auto amount = [](Money money) { return format_amount(to_amount(money)); };
+  return {excerpt(row.key, 63),
+          (row.estimated ? "~" : "") + amount(row.cost()) + (row.final ? "" : "+"),
+          amount(row.busy),
+          amount(row.idle),
+          amount(row.boot),
+          fmt::format("{:.2f}", row.seconds / 3600),
+          bar};
+}
+
+void print_table(Rows rows, const cost::Row& total, const std::string& by) {
+  if (rows.size() > rows_shown && by != "day") {
+    cost::Row rest{fmt::format("({} more)", rows.size() - rows_shown)};
+    for (std::size_t i = rows_shown; i < rows.size(); ++i) rest.add(rows[i]);
+    rows.resize(rows_shown);
+    rows.push_back(std::move(rest));
+  }
+  Money largest = 0;
+  for (const auto& row : rows) largest = std::max(largest, row.cost());
+  std::vector<Names> table{{upper(by), "COST", "BUSY", "IDLE", "BOOT", "HOURS", "# busy  - idle  . boot"}};
+  for (const auto& row : rows) table.push_back(table_row(row, largest));
+  table.push_back(table_row(total, 0));
+  fmt::print("{}{}{}", format_table(table), total.final ? "" : "+ still running\n",
+             total.estimated ? "~ partly estimated\n" : "");
+}
+
+}  // namespace
+
+const Names& groupings() {
+  static const Names names{"pool", "shape", "worker", "job", "user", "account", "namespace", "day"};
+  return names;
+}
+
+int show_cost(const Options& options) {
+  const policy::Policy site = policy::load_site(options.policy_file);
+  cost::Query query{
+      .by = static_cast<cost::Grouping>(std::ranges::find(groupings(), options.by) - groupings().begin()),
+      .now = cost::to_millis(io::moment().wall),
+      .timezone = site.timezone};
+  if (!options.since.empty()) query.since = time_in("--since", options.since, query);
+  if (!options.until.empty()) query.until = time_in("--until", options.until, query);
+  if (query.until < query.since) throw daemon::BadRequest("--until lies before --since");
+
+  Rows rows = store::read_costs(site.state_dir / store::database_name, query);
+  cost::Row total{"total"};
+  for (const auto& row : rows) total.add(row);
+  if (options.json)
+    print_json(rows, total);
+  else if (options.csv)
+    print_csv(rows);
+  else
+    print_table(std::move(rows), total, options.by);
+  return 0;
+}
+
+}  // namespace ebb::cli

@@ -1,0 +1,137 @@
+#include "ebb/store/ledger.hpp"
+
+#include <future>
+
+#include <SQLiteCpp/Statement.h>
+#include <sqlite3.h>
+
+#include "ebb/model/failure.hpp"
+#include "ebb/model/naming.hpp"
+
+namespace ebb::store {
+namespace {
+
+// The rows of one table for a range of workers, in their order. SQLiteCpp counts a reference for each cell
+// that is read, which here would be most of the time.
+class Cursor {
+ public:
+  Cursor(SQLite::Database& database, const char* sql, std::int64_t first, std::int64_t last) {
+    sqlite3_stmt* prepared = nullptr;
+    database.check(sqlite3_prepare_v2(database.getHandle(), sql, -1, &prepared, nullptr));
+    statement_.reset(prepared);
+    sqlite3_bind_int64(prepared, 1, first);
+    sqlite3_bind_int64(prepared, 2, last);
+    next();
+  }
+
+  void next() {
+    const int result = sqlite3_step(statement_.get());
+    if (result != SQLITE_ROW && result != SQLITE_DONE) throw Failure("{}", sqlite3_errstr(result));
+    worker_ = result == SQLITE_ROW ? number(0) : cost::open_ended;
+  }
+
+  [[nodiscard]] std::int64_t worker() const { return worker_; }
+  [[nodiscard]] std::int64_t number(int column) const {
+    return sqlite3_column_int64(statement_.get(), column);
+  }
+  [[nodiscard]] std::string_view text(int column) const {
+    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
+    return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+  }
+
+ private:
+  std::unique_ptr<sqlite3_stmt, decltype([](sqlite3_stmt* statement) { sqlite3_finalize(statement); })>
+      statement_;
+  std::int64_t worker_ = 0;
+};
+
+Phase phase_named(std::string_view name) {
+  if (name == "busy") return Phase::busy;
+  if (name == "idle") return Phase::idle;
+  return name == "boot" ? Phase::boot : Phase::queued;
+}
+
+// Walks the three tables side by side, in one snapshot.
+cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::Query& query,
+                  std::int64_t first, std::int64_t last) {
+  Cursor workers(database,
+                 "SELECT id, pool, shape, name, namespace, ended, minimum, estimated FROM workers WHERE id "
+                 "BETWEEN ? AND ? ORDER BY id",
+                 first, last);
+  Cursor spans(database,
+               "SELECT worker, began, phase FROM spans WHERE worker BETWEEN ? AND ? ORDER BY worker, began",
+               first, last);
+  Cursor runs(database,
+              "SELECT worker, job, user, account, began, ended, share, estimated FROM runs WHERE worker "
+              "BETWEEN ? AND ? ORDER BY worker, began",
+              first, last);
+  const cost::History unpriced;
+  const cost::History* history = &unpriced;
+  cost::Tally sums(query);
+  cost::Life life;
+  const auto text_if = [&](cost::Grouping by, const Cursor& cursor, int column) {
+    return query.by == by ? cursor.text(column) : "";
+  };
+  for (; workers.worker() != cost::open_ended; workers.next()) {
+    if (const auto pool = workers.text(1), shape = workers.text(2);
+        pool != life.pool || shape != life.shape) {
+      life.pool = pool;
+      life.shape = shape;
+      const auto found = prices.find({std::string(entry_of(pool)), life.shape});
+      history = found == prices.end() ? &unpriced : &found->second;
+    }
+    life.name = text_if(cost::Grouping::worker, workers, 3);
+    life.space = text_if(cost::Grouping::space, workers, 4);
+    const Millis ended = workers.number(5);
+    life.ended = ended == 0 ? cost::open_ended : ended;
+    life.minimum = workers.number(6);
+    life.estimated = workers.number(7) != 0;
+    life.spans.clear();
+    life.runs.clear();
+    for (; spans.worker() <= workers.worker(); spans.next())
+      life.spans.push_back({spans.number(1), phase_named(spans.text(2))});
+    for (; runs.worker() <= workers.worker(); runs.next()) {
+      const Millis run_ended = runs.number(5);
+      life.runs.push_back({std::string(text_if(cost::Grouping::job, runs, 1)),
+                           std::string(text_if(cost::Grouping::user, runs, 2)),
+                           std::string(text_if(cost::Grouping::account, runs, 3)), runs.number(4),
+                           run_ended == 0 ? std::nullopt : std::optional(run_ended), runs.number(6),
+                           runs.number(7) != 0});
+    }
+    sums.add(life, *history);
+  }
+  return sums;
+}
+
+}  // namespace
+
+Prices read_prices(SQLite::Database& database) {
+  std::map<Prices::key_type, cost::PricePoints> points;
+  SQLite::Statement query(database, "SELECT pool, shape, at, price FROM prices");
+  while (query.executeStep()) {
+    points[{query.getColumn(0).getString(), query.getColumn(1).getString()}][query.getColumn(2).getInt64()] =
+        query.getColumn(3).getInt64();
+  }
+  Prices prices;
+  for (const auto& [key, each] : points) prices[key].merge(each);
+  return prices;
+}
+
+std::vector<cost::Row> read_costs(const std::filesystem::path& file, const cost::Query& query) {
+  const auto database = read_database(file);
+  try {
+    const Prices prices = read_prices(*database);
+    const std::int64_t middle =
+        database->execAndGet("SELECT coalesce(max(id), 0) / 2 FROM workers").getInt64();
+    auto earlier =
+        std::async(std::launch::async, [&] { return tally(*read_database(file), prices, query, 0, middle); });
+    cost::Tally later = tally(*database, prices, query, middle + 1, cost::open_ended);
+    cost::Tally sums = earlier.get();
+    sums.add(std::move(later));
+    return std::move(sums).rows();
+  } catch (const std::exception& error) {
+    throw Failure("cannot read {}: {}", file.string(), error.what());
+  }
+}
+
+}  // namespace ebb::store

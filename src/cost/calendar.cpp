@@ -89,6 +89,10 @@ Millis Calendar::parse(std::string_view text, DateOrder order) const {
   if (const auto number = to_number(trim(text)); number && *number >= 1e8 && *number < 1e13) {
     return std::llround(*number < 1e11 ? *number * 1000 : *number);
   }
+  // A spreadsheet's date that has lost its format: days since the end of 1899.
+  if (const auto days = to_number(trim(text)); days && *days > 36'000 && *days < 73'000) {
+    return millis_of(cctz::convert(cctz::civil_second(1899, 12, 30) + std::llround(*days * 86400), zone_));
+  }
   const Written written(text);
   if (const DateOrder proven = order_of(text); proven != DateOrder::unknown) order = proven;
   const auto date = written.iso_date(order);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/tokenizer.hpp>
 #include <nlohmann/json.hpp>
 
@@ -99,10 +100,9 @@ PricePoints read_csv(std::string_view text, const std::string& name, const Calen
   std::set<DateOrder> orders;
   std::set<char> marks;
   for (auto& row : rows) {
-    for (const std::string_view sign : {"$", "\u20ac", "\u00a3"}) {
-      if (const auto at = row.price.find(sign); at != std::string::npos)
-        row.price = std::string(trim(row.price.erase(at, sign.size())));
-    }
+    // Currency signs, and the spaces that some locales put between thousands.
+    for (const char* sign : {"$", "\u20ac", "\u00a3", "\u00a0", "\u202f"}) boost::erase_all(row.price, sign);
+    row.price = std::string(trim(row.price));
     orders.insert(Calendar::order_of(row.time));
     marks.insert(decimal_mark_of(row.price));
   }

@@ -72,13 +72,15 @@ bool is_held(const Kept& kept) { return bool(connect_local(keeper::address(kept.
 
 std::vector<Kept> find_kept(const Environment& tags) {
   std::vector<Kept> found;
-  std::set<std::string_view> ids;
+  std::map<std::string_view, std::size_t> positions;
   for (const auto& process : process_table()) {
     const auto id = process.tags.find(keeper::id_tag);
-    if (id != process.tags.end() && std::ranges::includes(process.tags, tags) &&
-        ids.insert(id->second).second) {
+    if (id == process.tags.end() || !std::ranges::includes(process.tags, tags)) continue;
+    const auto [position, added] = positions.emplace(id->second, found.size());
+    if (added)
       found.push_back({id->second, process.tags});
-    }
+    else
+      ++found[position->second].processes;
   }
   return found;
 }

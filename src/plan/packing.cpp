@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace ebb::plan {
 namespace {
@@ -18,6 +19,11 @@ bool allows_kind(const Need& need, std::optional<std::size_t> kind) {
 
 bool allows_name(const Need& need, std::string_view name) {
   return (need.only.empty() || contains(need.only, name)) && !contains(need.except, name);
+}
+
+bool suits(const Bin& bin, const Need& need, const Want& want) {
+  return (bin.empty || !need.exclusive) && (!bin.shared || !want.avoids_shared) &&
+         allows_kind(need, bin.kind) && allows_name(need, bin.name);
 }
 
 void consume(Resources& free, const Need& need, int pieces) {
@@ -236,14 +242,19 @@ class Packer {
            packing_.bins[first_open_].free.millicores <= 0)
       ++first_open_;
     cursor = std::max(cursor, first_open_);
-    for (std::size_t i = cursor; i < packing_.bins.size() && load.pieces > 0; ++i) {
-      const Bin& bin = packing_.bins[i];
-      if (gang_ != 0 && bin.gang == gang_) continue;
-      const bool suits = (bin.empty || !need.exclusive) && !(bin.shared && load.want->avoids_shared) &&
-                         allows_kind(need, bin.kind) && allows_name(need, bin.name);
-      const int fitting = suits ? need.pieces_in(bin.free) : 0;
-      if (fitting == 0 && i == cursor) ++cursor;
-      if (const int share = load.share(fitting); share > 0) put(load, share, i, placement);
+    // A bin that was too small for its share may do for what the larger ones have left.
+    for (bool again = true; std::exchange(again, false);) {
+      bool passed_over = false;
+      for (std::size_t i = cursor; i < packing_.bins.size() && load.pieces > 0; ++i) {
+        const Bin& bin = packing_.bins[i];
+        if (gang_ != 0 && bin.gang == gang_) continue;
+        const int fitting = suits(bin, need, *load.want) ? need.pieces_in(bin.free) : 0;
+        if (fitting == 0 && i == cursor) ++cursor;
+        const int share = load.share(fitting);
+        if (share > 0) put(load, share, i, placement);
+        again = again || (passed_over && share > 0);
+        passed_over = passed_over || (fitting > 0 && share == 0);
+      }
     }
     while (load.pieces > 0 && opening != Opening::none) {
       const auto offer = choose_offer(load, opening);

@@ -140,11 +140,12 @@ const Node* Node::find(std::string_view child_key) const {
   return type != Type::map || found == children.end() ? nullptr : &*found;
 }
 
-Node parse_document(const std::string& text, const std::string& file, std::vector<Problem>& problems) {
+Node parse_document(std::string text, const std::string& file, std::vector<Problem>& problems) {
   if (text.size() > max_document_bytes) {
     problems.push_back({file, 1, "the file is larger than 1MiB"});
     return {};
   }
+  if (!contains(text, "\n")) std::ranges::replace(text, '\r', '\n');
   try {
     refuse_unclosed_quote(text);
     std::vector<YAML::Node> documents;

@@ -20,6 +20,12 @@ COROUTINE_TRAPS = f"""match coawaitExpr(isExpansionInFileMatching("{OURS}"), any
     hasDescendant(lambdaExpr()), hasAncestor(conditionalOperator()), hasAncestor(initListExpr())))"""
 
 
+AWAITS = "hasCondition(anyOf(coawaitExpr(), hasDescendant(coawaitExpr())))"
+# And this one dies of an illegal instruction.
+CONDITION_TRAP = f"""match coroutineBodyStmt(isExpansionInFileMatching("{OURS}"), hasBody(compoundStmt(
+    unless(has(declStmt())), hasDescendant(stmt(anyOf(ifStmt({AWAITS}), whileStmt({AWAITS}), switchStmt({AWAITS})))))))"""
+
+
 def layer_violations():
     """CMakeLists.txt says what each layer may depend on."""
     allowed = {}
@@ -58,9 +64,11 @@ def check(unit, flags, has_coroutines):
     tidy = run("clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", f"--header-filter={OURS}")
     report = tidy.stdout + tidy.stderr if tidy.returncode else ""
     if has_coroutines:
-        query = run("clang-query-19", "-c", " ".join(COROUTINE_TRAPS.split()))
-        if query.returncode or query.stdout.strip() != "0 matches.":
-            report += f"no braces, lambda or ?: in a statement that awaits:\n{query.stdout}{query.stderr}"
+        query = run(
+            "clang-query-19", *(f"-c={' '.join(trap.split())}" for trap in (COROUTINE_TRAPS, CONDITION_TRAP))
+        )
+        if query.returncode or query.stdout.split() != ["0", "matches."] * 2:
+            report += f"g++ 12 miscompiles this; see include/ebb/io/async.hpp:\n{query.stdout}{query.stderr}"
     return report
 
 

@@ -31,6 +31,7 @@ def test_dynamic_nodes(ebb, folder):
 
 def test_s5_slurmd_in_pods(ebb, kubernetes, folder):
     slurm = Slurm(folder, "dynamic", conf=f"{QUICK}\nProctrackType=proctrack/pgid", host=HOST)
+    (folder / "job").write_text((folder / "job").read_text().replace("/bin/bash", "/usr/bin/bash"))
     space = Namespace(kubernetes, folder, "ebb-workers")
     conf = "CPUs={cores} RealMemory={memory_mib} Feature={shape}"
     spec = space.pod_spec("/usr/sbin/slurmd", "-D", "-Z", "-f", slurm.dir / "slurm.conf", "--conf", conf)

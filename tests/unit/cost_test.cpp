@@ -120,6 +120,7 @@ TEST_CASE("a price file reads the same however it was saved") {
              "Time\tPrice\tNote\n1/2/2027 10:00 AM\t$0.50\ta,b\n1/13/27 1:30 PM\t1.2500000000004\n",
              "\"time\",\"price\"\n02/01/2027 10:00,\"0,5\"\n13/01/2027 13:30,\"1,25\"\n",
              "time, price\n\"Jan 2, 2027 09:00 UTC\", 5e-1\n13-Jan-2027 14:30+02:00, 1.25\n",
+             "time,price\n46389.416666667,0.5\n46400.5625,1.25",
              "time,price\n1799843400,1.25\n2027/01/02 10:00,.5"}) {
     INFO(text);
     CHECK(prices_in(text) == expected);

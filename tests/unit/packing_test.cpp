@@ -78,6 +78,15 @@ TEST_CASE("under max, less urgent work does not take the room that a wide job wa
   CHECK(plan::pack(problem).bins.size() == 1);
 }
 
+TEST_CASE("a job over unequal workers finds them in any order") {
+  const std::vector<Need> needs{{.per_piece = {one_core}}};
+  const Demand job{"job", 1, {{0, 18, 2, 2}}};
+  const plan::PackingProblem problem{.needs = needs,
+                                     .wants = {{&job, 1}},
+                                     .bins = {{"small", {}, {2 * one_core}}, {"big", {}, {16 * one_core}}}};
+  CHECK(plan::pack(problem).placements.at(0).unmet == 0);
+}
+
 TEST_CASE("S4: after a shortage the cheap shape is used again, also for a spare") {
   World world(
       "max: 3, spare: 1, scale_down: {grace: 1m}, shapes: {cheap: {cores: 1, price: 1}, dear: {cores: 1, "

@@ -26,9 +26,10 @@ std::string errors_with(const std::string& from, const std::string& to) {
 
 TEST_CASE("a policy reads the same however it was saved") {
   const std::string crlf = boost::replace_all_copy(clean_policy, "\n", "\r\n");
-  for (const auto& text : {clean_policy, crlf, "\xef\xbb\xbf" + crlf, "---\n" + clean_policy + "...\n",
-                           "# title\n\n" + clean_policy + "---\n",
-                           boost::replace_all_copy(clean_policy, "dask, url", "Dask, url")}) {
+  for (const auto& text :
+       {clean_policy, crlf, boost::replace_all_copy("# title\n" + clean_policy, "\n", "\r"),
+        "\xef\xbb\xbf" + crlf, "---\n" + clean_policy + "...\n", "# title\n\n" + clean_policy + "---\n",
+        boost::replace_all_copy(clean_policy, "dask, url", "Dask, url")}) {
     const auto policy = parse_policy(text);
     CHECK(policy.state_dir == "/etc/ebb/state");
     const auto& shape = policy.pools.at(0)->shapes.at(0);

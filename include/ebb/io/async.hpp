@@ -14,6 +14,7 @@
 // The one event loop of the process.
 //
 // g++ 12 miscompiles a statement that both awaits and holds braces, a lambda or `?:`. Name such values first.
+// It also miscompiles an await in a condition, in a coroutine that declares no variable at its top level.
 namespace ebb::io {
 
 template <class Result = void>

@@ -11,7 +11,8 @@ namespace ebb::io {
 
 struct Kept {
   std::string id;
-  Environment tags;  // the EBB_ variables that it was started with
+  Environment tags;   // the EBB_ variables that it was started with
+  int processes = 1;  // that carry them, the keeper included
 };
 
 struct KeepOptions {

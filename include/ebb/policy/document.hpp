@@ -32,7 +32,7 @@ struct Node {
 };
 
 // Reads one YAML (or JSON) document, adding whatever is wrong with it to `problems`.
-Node parse_document(const std::string& text, const std::string& file, std::vector<Problem>& problems);
+Node parse_document(std::string text, const std::string& file, std::vector<Problem>& problems);
 // YAML that parse_document reads back to the same values.
 std::string to_yaml(const Node& node);
 

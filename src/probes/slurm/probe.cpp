@@ -103,22 +103,30 @@ class SlurmProbe : public pool::Probe {
       const NodeUpdate address{.extra = marks_.started(worker.address), .address = worker.address};
       co_await controller_->update(Names(1, worker.name), address);
     }
-    Names up;
-    Names others;
-    const std::vector<Node> nodes = co_await read(std::move(names));
-    for (const auto& node : nodes) {
-      const Member member = marks_.read(node);
-      if (member.gate != Gate::parked && member.gate != Gate::drained) continue;
-      bool answers = member.gate == Gate::parked && member.joined && !member.busy;
-      if (answers) answers = co_await slurmd_answers(node);
-      (answers ? up : others).push_back(node.name);
-    }
-    // After "undrain" a node waits for its next ping, which takes 10 s while other nodes are off. "idle"
-    // spares it that, but would give jobs to a node that is still booting, and so would "resume".
+    // After "undrain", a node that has registered waits for its next ping, which takes 10 s while other nodes
+    // are off. "idle" spares it that, but would give jobs to a node that is still booting, and so would
+    // "resume". So a node that is about to register gets a moment to do so.
     const NodeUpdate idle{.state = "idle"};
     const NodeUpdate undrain{.state = "undrain"};
-    co_await controller_->update(std::move(up), idle);
-    co_await controller_->update(std::move(others), undrain);
+    for (const Instant patience = io::now() + 600ms; !names.empty();) {
+      Names up;
+      Names others;
+      const std::vector<Node> nodes = co_await read(std::exchange(names, Names()));
+      for (const auto& node : nodes) {
+        const Member member = marks_.read(node);
+        if (!node.has("DRAIN") || member.gate == Gate::fenced) continue;
+        const bool is_new = member.gate == Gate::parked && !member.busy;
+        bool answers = is_new && member.joined;
+        if (answers) answers = co_await slurmd_answers(node);
+        if (answers)
+          up.push_back(node.name);
+        else
+          (is_new && io::now() < patience ? names : others).push_back(node.name);
+      }
+      co_await controller_->update(std::move(up), idle);
+      co_await controller_->update(std::move(others), undrain);
+      if (!names.empty()) co_await io::sleep_for(40ms);
+    }
   }
 
   Task<Names> drain(Names workers) override {
@@ -232,7 +240,8 @@ class SlurmProbe : public pool::Probe {
 
   // Slurm takes minutes to miss a node, so whether one with a job still lives is asked of its slurmd.
   Task<> listen_for(Node node, Member* member) const {
-    if (co_await slurmd_answers(node)) member->heard_at = io::now();
+    const bool answers = co_await slurmd_answers(node);
+    if (answers) member->heard_at = io::now();
   }
 
   // A parked node that Slurm shows as up, although ebb has not started it.

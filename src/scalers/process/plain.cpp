@@ -56,6 +56,7 @@ class PlainScaler : public pool::Scaler, public std::enable_shared_from_this<Pla
         entry.failed = exit->second.code != 0;
         entry.problem = "its process " + exit->second.describe();
       } else if (!watched_.contains(entry.name)) {
+        entry.provisional = kept.processes == 1;  // its result may be a moment away
         io::spawn(watch(weak_from_this(), kept, entry.name));
       }
     }

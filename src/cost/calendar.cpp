@@ -105,7 +105,8 @@ Millis Calendar::parse(std::string_view text, DateOrder order) const {
     for (const std::string offset : {"", " %Ez", " UTC", " GMT"}) {
       Time time;
       const auto read = [&](const cctz::time_zone& zone) {
-        return date && cctz::parse("%E4Y-%m-%d" + clock + offset, *date + " " + written.clock, zone, &time);
+        return date && cctz::parse(fmt::format("%E4Y-%m-%d{}{}", clock, offset), *date + " " + written.clock,
+                                   zone, &time);
       };
       if (!read(cctz::utc_time_zone())) continue;
       if (!offset.empty()) return millis_of(time);

@@ -112,7 +112,7 @@ void Tally::add_slice(const Life& life, const History& prices, Millis from, Mill
                0,
                by_work ? seconds : 0,
                ended || (by_work && run->ended),
-               run->estimated || (life.estimated && !run->ended)});
+               run->estimated || (life.estimated && run->ended.value_or(open_ended) >= life.ended)});
   }
 
   // Where jobs are known, only they count as busy.

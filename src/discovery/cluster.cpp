@@ -9,9 +9,8 @@ constexpr Duration evacuate_every = 10s;
 
 }  // namespace
 
-Cluster::Cluster(const pool::Site& site, const std::string& name, const Place& place,
-                 std::function<int()> room)
-    : site_(site),
+Cluster::Cluster(pool::Site site, const std::string& name, const Place& place, std::function<int()> room)
+    : site_(std::move(site)),
       name_(name),
       place_(place),
       link_(std::make_shared<Link>(place.client, place.scope, place.space, place.service)),

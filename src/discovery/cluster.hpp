@@ -16,7 +16,7 @@ class Cluster {
     std::string service;
   };
 
-  Cluster(const pool::Site& site, const std::string& name, const Place& place, std::function<int()> room);
+  Cluster(pool::Site site, const std::string& name, const Place& place, std::function<int()> room);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
   ~Cluster();

@@ -74,7 +74,8 @@ Task<std::optional<std::string>> read_line(int socket, std::size_t limit, Instan
 
 Task<> write_line(int socket, std::string line, Instant deadline) {
   line += '\n';
-  for (std::string_view rest = line; !rest.empty();) {
+  std::string_view rest = line;
+  while (!rest.empty()) {
     const auto size = ::send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
     if (size >= 0) {
       rest.remove_prefix(static_cast<std::size_t>(size));

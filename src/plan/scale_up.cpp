@@ -136,7 +136,7 @@ int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::
   const auto others = staying - std::ssize(idle) + std::ssize(packing.bins) - std::ssize(market.problem.bins);
   const auto for_min = pass.policy.min - others;
   const auto for_floor = pass.observation.floor.workers - others;
-  const auto wanted = std::max<std::ptrdiff_t>({for_min, for_floor, pass.policy.spare});
+  const auto wanted = std::max({for_min, for_floor, std::ptrdiff_t{pass.policy.spare}});
   if (wanted <= 0) return 0;
   sort_best_first(pass, idle);
   std::ptrdiff_t kept = 0;

@@ -40,7 +40,7 @@ TEST_CASE("the price of a plan is within 5% of the optimum on average") {
     for (std::size_t shape = 0, shapes = pick(2, 4); shape < shapes; ++shape) {
       const auto cores = shape == 0 ? 16 : std::int64_t{1} << pick(1, 4);
       const auto memory = shape == 0 ? 64 : cores << pick(1, 3);
-      const double price = static_cast<double>((cores * 8 + memory) * pick(70, 130));
+      const auto price = static_cast<double>((cores * 8 + memory) * pick(70, 130));
       problem.offers.push_back(
           {.kind = shape, .shape = shape, .size = {cores * one_core, memory}, .price = price});
       problem.room.by_shape.push_back(unbounded);

@@ -7,8 +7,7 @@
 #include "ebb/model/naming.hpp"
 #include "recipe.hpp"
 
-namespace ebb::scalers {
-namespace process {
+namespace ebb::scalers::process {
 namespace {
 
 using io::Task;
@@ -152,6 +151,4 @@ std::shared_ptr<pool::Scaler> make_unit_scaler(const Recipe& recipe, const pool:
   return std::make_shared<UnitScaler>(recipe, context);
 }
 
-}  // namespace process
-
-}  // namespace ebb::scalers
+}  // namespace ebb::scalers::process

@@ -47,7 +47,7 @@ endfunction()
 
 ebb_layer(model fmt::fmt Boost::headers)
 ebb_layer(policy ebb_model yaml-cpp ${cctz})
-ebb_layer(cost ebb_policy nlohmann_json::nlohmann_json)
+ebb_layer(cost ebb_policy nlohmann_json::nlohmann_json Threads::Threads)
 ebb_layer(plan ebb_policy)
 ebb_layer(store ebb_cost SQLiteCpp SQLite::SQLite3 Threads::Threads)
 ebb_layer(io ebb_model Boost::url nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::systemd spdlog::spdlog

@@ -41,6 +41,7 @@ def measure(slurm: Slurm, ebb: Ebb | None, every: float, jobs: int) -> tuple[flo
 
 
 def main(folder: Path) -> None:
+    folder.chmod(0o755)  # slurmrestd runs under another account
     slurm = Slurm(folder, conf="MaxJobCount=20000", rest=True)
     slurm.update("small-[1-16],big-[1-4]", "state=drain", "reason=benchmark")
     with ThreadPoolExecutor(4) as pool:

@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <array>
+#include <future>
+#include <span>
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
@@ -15,7 +16,7 @@
 namespace ebb::cli {
 namespace {
 
-using Rows = std::vector<cost::Row>;
+using cost::Rows;
 
 constexpr std::size_t rows_shown = 40;
 constexpr int bar_width = 30;
@@ -31,15 +32,22 @@ Millis time_in(const char* flag, const std::string& text, const cost::Query& que
   }
 }
 
-// Writes a line for each row, in blocks: there may be a million.
+// Writes a line for each row. There may be a million, so two blocks of them are formatted at a time.
 template <class Line>
 void print_lines(const Rows& rows, const Line& line) {
-  fmt::memory_buffer buffer;
-  for (const auto& row : rows) {
-    line(fmt::appender(buffer), row);
-    if (buffer.size() < 65536 && &row != &rows.back()) continue;
-    std::fwrite(buffer.data(), 1, buffer.size(), stdout);
+  constexpr std::size_t block_rows = 20'000;
+  const auto format_block = [&](std::size_t first, fmt::memory_buffer& buffer) {
     buffer.clear();
+    for (auto i = first; i < std::min(first + block_rows, rows.order.size()); ++i)
+      line(fmt::appender(buffer), *rows.order[i]);
+  };
+  fmt::memory_buffer one;
+  fmt::memory_buffer other;
+  for (std::size_t first = 0; first < rows.order.size(); first += 2 * block_rows) {
+    auto beside = std::async(std::launch::async, [&] { format_block(first + block_rows, other); });
+    format_block(first, one);
+    beside.get();
+    for (const auto* buffer : {&one, &other}) std::fwrite(buffer->data(), 1, buffer->size(), stdout);
   }
 }
 
@@ -52,7 +60,7 @@ bool is_plain(std::string_view key) {
 void print_json(const Rows& rows, const cost::Row& total) {
   fmt::print(R"({{"total": {}, "rows": [)", to_amount(total.cost()));
   print_lines(rows, [&](fmt::appender out, const cost::Row& row) {
-    fmt::format_to(out, FMT_COMPILE("{}\n  {{\"key\": "), &row == &rows.front() ? "" : ",");
+    fmt::format_to(out, FMT_COMPILE("{}\n  {{\"key\": "), &row == rows.order.front() ? "" : ",");
     if (is_plain(row.key))
       fmt::format_to(out, FMT_COMPILE("\"{}\""), row.key);
     else
@@ -101,13 +109,11 @@ Names table_row(const cost::Row& row, Money largest) {
           bar};
 }
 
-void print_table(Rows rows, const cost::Row& total, const std::string& by) {
-  if (rows.size() > rows_shown && by != "day") {
-    cost::Row rest{fmt::format("({} more)", rows.size() - rows_shown)};
-    for (std::size_t i = rows_shown; i < rows.size(); ++i) rest.add(rows[i]);
-    rows.resize(rows_shown);
-    rows.push_back(std::move(rest));
-  }
+void print_table(const Rows& all, const cost::Row& total, const std::string& by) {
+  const std::size_t shown = by == "day" ? all.order.size() : std::min(rows_shown, all.order.size());
+  std::vector<cost::Row> rows(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(shown));
+  if (shown < all.order.size()) rows.push_back({fmt::format("({} more)", all.order.size() - shown)});
+  for (const auto* row : std::span(all.order).subspan(shown)) rows.back().add(*row);
   Money largest = 0;
   for (const auto& row : rows) largest = std::max(largest, row.cost());
   std::vector<Names> table{{upper(by), "COST", "BUSY", "IDLE", "BOOT", "HOURS", "# busy  - idle  . boot"}};
@@ -134,7 +140,7 @@ int show_cost(const Options& options) {
   if (!options.until.empty()) query.until = time_in("--until", options.until, query);
   if (query.until < query.since) throw daemon::BadRequest("--until lies before --since");
 
-  Rows rows = store::read_costs(site.state_dir / store::database_name, query);
+  const Rows rows = store::read_costs(site.state_dir / store::database_name, query);
   cost::Row total{"total"};
   for (const auto& row : rows) total.add(row);
   if (options.json)
@@ -142,7 +148,7 @@ int show_cost(const Options& options) {
   else if (options.csv)
     print_csv(rows);
   else
-    print_table(std::move(rows), total, options.by);
+    print_table(rows, total, options.by);
   return 0;
 }
 

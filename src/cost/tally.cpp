@@ -1,6 +1,7 @@
 #include "ebb/cost/tally.hpp"
 
 #include <algorithm>
+#include <future>
 
 namespace ebb::cost {
 
@@ -16,10 +17,11 @@ void Row::add(const Row& other) {
 Row& Tally::row(std::string_view key) {
   if (key.empty()) key = "(none)";
   if (last_ != nullptr && last_->key == key) return *last_;
-  const auto found = index_.find(key);
+  const auto hash = std::hash<std::string_view>()(key);
+  const auto found = index_.find({hash, key});
   if (found != index_.end()) return *(last_ = found->second);
-  last_ = &rows_.emplace_back(Row{std::string(key)});
-  index_.emplace(last_->key, last_);
+  last_ = &rows_.storage.front()->emplace_back(Row{std::string(key)});
+  index_.emplace(Key{hash, last_->key}, last_);
   return *last_;
 }
 
@@ -133,30 +135,35 @@ void Tally::add_slice(const Life& life, const History& prices, Millis from, Mill
 }
 
 void Tally::add(Tally&& other) {
-  other.index_.clear();
-  for (auto& theirs : other.rows_) {
-    const auto found = index_.find(theirs.key);
-    if (found != index_.end())
-      found->second->add(theirs);
-    else
-      rows_.push_back(std::move(theirs));
+  for (const auto& [key, theirs] : other.index_) {
+    const auto found = index_.find(key);
+    if (found == index_.end()) continue;
+    found->second->add(*theirs);
+    theirs->key.clear();
   }
+  rows_.storage.push_back(std::move(other.rows_.storage.front()));
 }
 
-std::vector<Row> Tally::rows() && {
-  // Sorting small keys, and moving each row once, is several times quicker than sorting the rows.
-  std::vector<std::pair<double, std::uint32_t>> order;
-  order.reserve(rows_.size());
-  for (const auto& each : rows_) order.emplace_back(-static_cast<double>(each.cost()), order.size());
-  if (query_.by == Grouping::day)
-    std::ranges::sort(order, {},
-                      [&](const auto& entry) -> const std::string& { return rows_[entry.second].key; });
-  else
-    std::ranges::sort(order);
-  std::vector<Row> sorted;
-  sorted.reserve(rows_.size());
-  for (const auto& entry : order) sorted.push_back(std::move(rows_[entry.second]));
-  return sorted;
+Rows Tally::rows() && {
+  std::vector<std::pair<double, const Row*>> ranked;
+  for (const auto& part : rows_.storage) {
+    for (const auto& each : *part) {
+      if (!each.key.empty()) ranked.emplace_back(-static_cast<double>(each.cost()), &each);
+    }
+  }
+  if (query_.by == Grouping::day) {
+    std::ranges::sort(ranked, {}, [](const auto& entry) -> const std::string& { return entry.second->key; });
+  } else {
+    const auto dearer = [](const auto& one, const auto& other) { return one.first < other.first; };
+    const auto middle = ranked.begin() + std::ssize(ranked) / 2;
+    auto first_half =
+        std::async(std::launch::async, [&] { std::stable_sort(ranked.begin(), middle, dearer); });
+    std::stable_sort(middle, ranked.end(), dearer);
+    first_half.get();
+    std::inplace_merge(ranked.begin(), middle, ranked.end(), dearer);
+  }
+  for (const auto& entry : ranked) rows_.order.push_back(entry.second);
+  return std::move(rows_);
 }
 
 }  // namespace ebb::cost

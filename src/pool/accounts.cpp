@@ -128,8 +128,8 @@ Task<> Accounts::recount() {
   const Instant began = io::now();
   const cost::Calendar calendar(timezone_);
   cost::Query query{.now = wall_now(), .timezone = timezone_};
-  std::vector<cost::Row> month;
-  std::vector<cost::Row> day;
+  cost::Rows month;
+  cost::Rows day;
   const std::function<void()> read = [&] {
     if (!exists(database_)) return;  // as in a dry run
     query.since = calendar.start_of_month(query.now);

@@ -158,6 +158,7 @@ std::unique_ptr<SQLite::Database> read_database(const std::filesystem::path& fil
   auto database = explaining(file, [&] {
     auto opened =
         std::make_unique<SQLite::Database>(file.string(), SQLite::OPEN_READONLY | SQLITE_OPEN_NOMUTEX, 2000);
+    opened->exec("PRAGMA mmap_size = 2147483648");  // a scan then copies no pages
     return checked_version(*opened) == schema_version() ? std::move(opened) : nullptr;
   });
   return database ? std::move(database) : copy_database(file);

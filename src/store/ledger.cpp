@@ -117,7 +117,7 @@ Prices read_prices(SQLite::Database& database) {
   return prices;
 }
 
-std::vector<cost::Row> read_costs(const std::filesystem::path& file, const cost::Query& query) {
+cost::Rows read_costs(const std::filesystem::path& file, const cost::Query& query) {
   const auto database = read_database(file);
   try {
     const Prices prices = read_prices(*database);

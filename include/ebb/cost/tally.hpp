@@ -2,9 +2,11 @@
 
 #include <deque>
 #include <limits>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include <boost/iterator/indirect_iterator.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "ebb/cost/calendar.hpp"
@@ -57,17 +59,37 @@ struct Row {
   void add(const Row& other);
 };
 
+// Rows in an order. They stay where they were added up, as there may be a million.
+struct Rows {
+  std::vector<std::unique_ptr<std::deque<Row>>> storage;
+  std::vector<const Row*> order;
+
+  [[nodiscard]] auto begin() const { return boost::make_indirect_iterator(order.begin()); }
+  [[nodiscard]] auto end() const { return boost::make_indirect_iterator(order.end()); }
+};
+
 // Adds up lives. Every grouping divides the same exact amounts, so all give the same total.
 class Tally {
  public:
-  explicit Tally(Query query) : query_(std::move(query)), calendar_(query_.timezone) {}
+  explicit Tally(Query query) : query_(std::move(query)), calendar_(query_.timezone) {
+    rows_.storage.push_back(std::make_unique<std::deque<Row>>());
+  }
 
   void add(const Life& life, const History& prices);
   void add(Tally&& other);
   // Days in order, and anything else dearest first.
-  std::vector<Row> rows() &&;
+  Rows rows() &&;
 
  private:
+  // With its hash at hand, growing the index does not have to visit a million rows.
+  struct Key {
+    std::size_t hash;
+    std::string_view text;
+
+    bool operator==(const Key&) const = default;
+    friend std::size_t hash_value(const Key& key) { return key.hash; }
+  };
+
   void add_slice(const Life& life, const History& prices, Millis from, Millis to, Phase phase);
   Row& row(std::string_view key);
   Row& row_of(const Life& life, Millis time);
@@ -75,8 +97,8 @@ class Tally {
 
   Query query_;
   Calendar calendar_;
-  std::deque<Row> rows_;
-  boost::unordered_flat_map<std::string_view, Row*, std::hash<std::string_view>> index_;
+  Rows rows_;
+  boost::unordered_flat_map<Key, Row*> index_;
   Row* last_ = nullptr;
   std::vector<Millis> edges_;
   std::vector<const Run*> running_;

@@ -18,7 +18,7 @@ inline constexpr Millis an_hour = 3'600'000;
 inline constexpr Money money_of_one = Money{price_of_one} * an_hour;
 
 inline double to_amount(Money money) {
-  return static_cast<double>(static_cast<long double>(money) / static_cast<long double>(money_of_one));
+  return static_cast<double>(money) / static_cast<double>(money_of_one);
 }
 inline double per_hour(Price price) { return static_cast<double>(price) / price_of_one; }
 

@@ -10,6 +10,6 @@ using Prices = std::map<std::pair<std::string, std::string>, cost::History>;
 
 Prices read_prices(SQLite::Database& database);
 // Reads on connections of its own, and never blocks the daemon. Throws Failure.
-std::vector<cost::Row> read_costs(const std::filesystem::path& file, const cost::Query& query);
+cost::Rows read_costs(const std::filesystem::path& file, const cost::Query& query);
 
 }  // namespace ebb::store

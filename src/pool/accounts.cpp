@@ -130,12 +130,14 @@ Task<> Accounts::recount() {
   cost::Query query{.now = wall_now(), .timezone = timezone_};
   cost::Rows month;
   cost::Rows day;
+  // A copy, as the daemon may exit while the other thread still reads.
+  const std::filesystem::path database = database_;
   const std::function<void()> read = [&] {
-    if (!exists(database_)) return;  // as in a dry run
+    if (!exists(database)) return;  // as in a dry run
     query.since = calendar.start_of_month(query.now);
-    month = store::read_costs(database_, query);
+    month = store::read_costs(database, query);
     query.since = calendar.start_of_day(query.now);
-    day = store::read_costs(database_, query);
+    day = store::read_costs(database, query);
   };
   recount_at_ = never;
   try {

@@ -160,7 +160,7 @@ Rows Tally::rows() && {
         std::async(std::launch::async, [&] { std::stable_sort(ranked.begin(), middle, dearer); });
     std::stable_sort(middle, ranked.end(), dearer);
     first_half.get();
-    std::inplace_merge(ranked.begin(), middle, ranked.end(), dearer);
+    std::ranges::inplace_merge(ranked, middle, dearer);
   }
   for (const auto& entry : ranked) rows_.order.push_back(entry.second);
   return std::move(rows_);

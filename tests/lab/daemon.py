@@ -65,9 +65,9 @@ class Ebb:
         return done.stdout + done.stderr
 
     def status(self, pool="work"):
-        return next(
-            each for each in json.loads(self.run("status", "--json"))["pools"] if each["name"] == pool
-        )
+        """Waits for it, as a discovered pool appears a moment after the start."""
+        pools = lambda: json.loads(self.run("status", "--json"))["pools"]
+        return until(lambda: next((each for each in pools() if each["name"] == pool), None))
 
     def workers(self, pool="work", **wanted):
         return [each["name"] for each in self.status(pool)["workers"] if wanted.items() <= each.items()]

@@ -122,6 +122,8 @@ class Namespace:
         ]
 
     def evictable(self, pod):
+        # No budget covers a pending pod, and kubelet reports a second late that one runs.
+        until(lambda: self.get("pods")[pod]["status"]["phase"] != "Pending")
         eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}})
         path = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction?dryRun=All"
         reply = self.kubectl("create", "--raw", path, "-f", "-", stdin=eviction, check=False)

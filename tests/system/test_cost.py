@@ -74,10 +74,11 @@ def test_a_deleted_pod_gets_its_final_cost_in_its_namespace(ebb, kubernetes, fol
     ebb.start(space.pool(dask.url, shapes={"small": {"cores": 0.5, "price": A_SECOND}}))
     began = dask.client.submit("a")
     (pod,) = until(lambda: ebb.workers(busy=True))
+    asked = time.time()
     space.kubectl("delete", "pod", pod)
     deleted = time.time()
     until(lambda: cost(ebb, "worker")[pod]["final"], timeout=40)
-    assert cost(ebb, "worker")[pod]["cost"] == pytest.approx(deleted - began, abs=2)
+    assert asked - began - 1 < cost(ebb, "worker")[pod]["cost"] < deleted - began + 1
     assert list(cost(ebb, "namespace")) == [space.name]
 
 

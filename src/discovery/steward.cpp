@@ -91,7 +91,9 @@ Task<> ClusterSteward::prepare_removal() {
 
 Task<> ClusterSteward::remove(std::shared_ptr<const policy::Pool> /*pool*/, std::string cause) {
   const std::vector<Target> targets = std::exchange(targets_, {});
+  Json subject = subject_;  // the deletion changes what a sighting shows
   for (const auto& target : targets) co_await client_->remove(target.path, target.uid);
+  subject_ = std::move(subject);
   complain({"CleanedUp", "ebb deleted the cluster: it had been " + cause});
 }
 

@@ -98,6 +98,7 @@ def test_d5_a_client_gets_a_worker_and_tiny_tasks_no_more(ebb, folder, options):
     ebb.run("pause", "work")
     tiny = "client.gather(client.map(__import__('time').sleep, [0.001] * {}, pure=False)) and 1".format
     dask.client.eval(tiny(20))
+    until(lambda: ebb.status()["pending"] == 0 and ebb.status()["use"] != "busy")
     ebb.run("resume", "work")
     dask.client.eval(tiny(1000))
     assert ebb.started() <= 20  # one for each second of work, and a busy machine stretches the tasks

@@ -81,8 +81,8 @@ class Demand(SchedulerPlugin):
                 needs, {"resources": dict(needs), "runnable": 0, "running": 0, "seconds": 0}
             )
             prefix = self.scheduler.task_prefixes.get(name)
-            known = prefix is not None and prefix.duration_average >= 0
-            # A task that has been running for long shows that the average no longer holds.
+            known = prefix is not None and prefix.state_counts.get("memory", 0) > 0
+            # Dask drops the average whenever a running task outlasts it, and then only that task's time tells.
             length = max(prefix.duration_average, prefix.max_exec_time) if prefix is not None and known else 1
             entry["runnable"] += count
             entry["running"] += running[needs, name]

@@ -26,6 +26,13 @@ void Board::post(const plan::Fleet& fleet, const plan::Plan& plan, double lowest
       fresh.serving[demand[i].id] = plan.fates[i].on_starting + plan.fates[i].on_ready;
   }
   Posting& posting = postings_[pool.name];
+  // Work that has begun to run stays served until the other pools have seen that too.
+  for (const auto& [name, other] : postings_) {
+    if (name == pool.name || fresh.read_at == never || fresh.read_at == long_ago) continue;
+    for (const auto& served : posting.serving) {
+      if (served.second > 0 && other.serving.contains(served.first)) fresh.serving.insert(served);
+    }
+  }
   const bool changed = posting.serving != fresh.serving || posting.read_at != fresh.read_at;
   posting = std::move(fresh);
   for (const auto& [name, other] : postings_) {

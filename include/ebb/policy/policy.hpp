@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -49,7 +50,8 @@ struct ScaleUp {
 };
 
 struct ScaleDown {
-  Duration grace = 5min;
+  Duration grace = 5min;              // with `auto`, only for how long a dear spare may stay
+  std::optional<double> wait_weight;  // set for `grace: auto`
   std::optional<Duration> drained = 1h;
 };
 
@@ -108,6 +110,17 @@ struct Allowance {
   std::optional<Duration> cleanup_idle;
 };
 
+// Other limits for some hours of the week.
+struct Window {
+  std::bitset<7> days;  // on which it begins, from Monday
+  std::chrono::minutes from{};
+  std::chrono::minutes to{};  // on the next day, unless it is after `from`
+  std::string timezone;
+  std::optional<int> min;
+  std::optional<int> max;
+  std::optional<int> spare;
+};
+
 struct Pool {
   std::string name;
   int line = 1;
@@ -119,6 +132,7 @@ struct Pool {
   int max = 0;
   int spare = 0;
   int min_while_connected = 0;
+  std::vector<Window> schedule;
   std::optional<Duration> max_age;
   std::optional<Budget> budget;
   std::optional<Cleanup> cleanup;
@@ -133,11 +147,20 @@ struct Pool {
   [[nodiscard]] const Shape& shape_or_defaults(std::string_view shape) const;
 };
 
+// Where to listen.
+struct Endpoint {
+  std::string host;
+  std::uint16_t port = 0;
+
+  bool operator==(const Endpoint&) const = default;
+};
+
 struct Policy {
   std::optional<std::string> name;
   std::filesystem::path state_dir = "/var/lib/ebb";
   int name_line = 1;
   int state_dir_line = 1;
+  std::optional<Endpoint> metrics;
   Level log_level = Level::info;
   std::string timezone = "UTC";
   std::optional<Budget> budget;

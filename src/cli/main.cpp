@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "ebb/cli/commands.hpp"
+#include "ebb/cli/completion.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/io/keeper.hpp"
 #include "ebb/io/other_account.hpp"
@@ -17,6 +18,7 @@ class Parser {
     app_.fallthrough();
     add_common(&app_, true);
 
+    add_init();
     add("run", "Run the daemon; SIGHUP reloads the policy", run, false)
         ->add_flag("--dry-run", options_.dry_run, "Log each decision, and change nothing");
     add("check", "Validate the policy", check)
@@ -40,6 +42,11 @@ class Parser {
   }
 
   int execute(int argc, char** argv) {
+    // What the shells' completion scripts call.
+    if (argc > 1 && argv[1] == std::string_view("--complete")) {
+      for (const auto& word : complete(app_, {argv + 2, argv + argc})) fmt::print("{}\n", word);
+      return 0;
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -64,6 +71,22 @@ class Parser {
     added->callback([this, command = std::move(command)] { chosen_ = command; });
     add_common(added, reports);
     return added;
+  }
+
+  void add_init() {
+    InitOptions& wanted = options_.init;
+    CLI::App* command = add("init", "Look at this machine, and print a first policy", init, false);
+    command->add_option("--name", wanted.name, "The daemon's name (default: the host's)")->type_name("NAME");
+    command->add_flag("--slurm", wanted.slurm, "Scale Slurm's nodes");
+    auto* start = command->add_option("--start", wanted.start, "The program that starts a Slurm node");
+    auto* stop = command->add_option("--stop", wanted.stop, "The program that stops one");
+    start->type_name("FILE")->needs(stop);
+    stop->type_name("FILE")->needs(start);
+    command->add_option("--dask", wanted.dask, "Scale the scheduler with this dashboard")->type_name("URL");
+    command->add_option("--kubeconfig", wanted.kubeconfig, "Scale the Dask clusters in this Kubernetes")
+        ->type_name("FILE");
+    command->add_option("--namespace", wanted.space, "Where they are (default: the context's)")
+        ->type_name("NAME");
   }
 
   CLI::App* add_steering(const std::string& name, const std::string& help) {

@@ -11,6 +11,17 @@ namespace ebb::cli {
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_bad_input = 2;
 
+// Where `ebb init` looks; in the usual places if none is given.
+struct InitOptions {
+  std::string name;
+  bool slurm = false;
+  std::filesystem::path start;
+  std::filesystem::path stop;
+  std::string dask;
+  std::filesystem::path kubeconfig;
+  std::string space;
+};
+
 struct Options {
   std::filesystem::path policy_file = "/etc/ebb/ebb.yaml";
   bool json = false;
@@ -23,8 +34,10 @@ struct Options {
   std::string by = "pool";
   std::string since;
   std::string until;
+  InitOptions init;
 };
 
+int init(const Options& options);
 int run(const Options& options);
 int check(const Options& options);
 int status(const Options& options);

@@ -1,0 +1,62 @@
+#include <thread>
+
+#include <unistd.h>
+
+#include "ebb/cli/init.hpp"
+#include "ebb/io/child.hpp"
+#include "ebb/io/http.hpp"
+#include "ebb/probes/dask_replies.hpp"
+
+namespace ebb::cli {
+namespace {
+
+// In full, because a worker's unit does not have the admin's PATH.
+std::string dask_program() {
+  try {
+    return std::filesystem::absolute(io::find_program("dask", io::inherited_environment()));
+  } catch (const Failure&) {
+    advise("`dask` is not on PATH; give its full path in the scaler's command");
+    return "dask";
+  }
+}
+
+std::string local_pool(const io::Url& url) {
+  const std::int64_t threads = std::max(1U, std::thread::hardware_concurrency());
+  const std::int64_t cores = threads < 8 ? 1 : 2;
+  const std::int64_t workers = threads / cores;
+  const std::int64_t memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / 4 * 3;
+  return fmt::format(R"(  dask:   # workers are processes on this machine
+    probe:
+      type: dask
+      url: {}
+    scaler:
+      type: process
+      command: [{}, worker, "{{scheduler}}", --no-dashboard]
+    max: {}   # together, all of this machine's cores and three quarters of its memory
+    scale_down: {{grace: 5m}}   # how long a worker may idle
+    shapes:
+      default: {{cores: {}, memory: {}MiB}}
+)",
+                     yaml_text(url.text()), yaml_text(dask_program()), workers, cores,
+                     memory / workers / mebibyte);
+}
+
+}  // namespace
+
+io::Task<std::string> draft_dask_pool(InitOptions options) {
+  io::Url url = io::Url::parse(options.dask.empty() ? "http://127.0.0.1:8787" : options.dask);
+  if (url.path.ends_with("/status")) url.path.erase(url.path.rfind('/'));
+  const io::HttpClient client(url);
+  io::Request request{.target = "/json/counts.json", .timeout = init_timeout};
+  try {
+    const io::Response response = co_await client.send(std::move(request));
+    if (response.status != 200)
+      throw Failure("it answers with status {}; is this a scheduler's dashboard?", response.status);
+    probes::dask::read_counts(response.body);
+  } catch (const Failure& failure) {
+    throw Failure("{}: {}", url.text(), failure.what());
+  }
+  co_return local_pool(url);
+}
+
+}  // namespace ebb::cli

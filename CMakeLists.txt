@@ -26,6 +26,7 @@ find_package(SQLite3 REQUIRED)
 find_package(SQLiteCpp REQUIRED)
 find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 # One library for each folder of src. Its arguments are all that it may depend on.
@@ -52,7 +53,7 @@ ebb_layer(plan ebb_policy)
 ebb_layer(store ebb_cost SQLiteCpp SQLite::SQLite3 Threads::Threads)
 ebb_layer(io ebb_model Boost::url nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::systemd spdlog::spdlog
   Threads::Threads)
-ebb_layer(pool ebb_io ebb_plan ebb_store)
+ebb_layer(pool ebb_io ebb_plan ebb_store PkgConfig::prometheus)
 ebb_layer(slurm ebb_io ebb_policy)
 ebb_layer(kube ebb_io ebb_policy)
 ebb_layer(probes ebb_pool ebb_slurm)

@@ -5,6 +5,7 @@
 #include "ebb/daemon/registry.hpp"
 #include "ebb/daemon/requests.hpp"
 #include "ebb/io/service.hpp"
+#include "ebb/pool/meters.hpp"
 
 namespace ebb::daemon {
 namespace {
@@ -23,10 +24,18 @@ Daemon::Daemon(std::filesystem::path policy_file, bool dry_run) : policy_file_(s
   accounts_->on_change([this] {
     for (auto* pool : pools()) pool->wake();
   });
-  site_ = {store_->setting(owner_key).value_or(""), policy.state_dir, store_.get(), accounts_.get(), dry_run};
+  meters_ = std::make_unique<pool::Meters>();
+  site_ = {store_->setting(owner_key).value_or(""),
+           policy.state_dir,
+           store_.get(),
+           accounts_.get(),
+           meters_.get(),
+           dry_run};
   refuse_unsafe(policy);
   adopt(policy);
 }
+
+Daemon::~Daemon() = default;
 
 void Daemon::run() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -131,6 +140,7 @@ void Daemon::adopt(const policy::Policy& policy) {
   }
   std::string owner = policy.name.value_or(site_.owner);
   if (owner.empty()) owner = default_owner();
+  if (!site_.dry_run) metrics_server_.move_to(policy.metrics);
 
   io::set_log_level(policy.log_level);
   accounts_->set_policy(policy);
@@ -218,15 +228,25 @@ Names Daemon::problems() const {
   return problems;
 }
 
+Names Daemon::unhealthy_pools() const {
+  Names names;
+  for (const auto& [name, entry] : entries_) {
+    if (const auto report = entry->report(); report && !report->healthy) names.push_back(name);
+    for (const auto* pool : entry->pools()) {
+      if (!pool->healthy()) names.push_back(pool->fleet().policy().name);
+    }
+  }
+  return names;
+}
+
 std::string Daemon::status_line() const {
   std::int64_t workers = 0;
   std::int64_t waiting = 0;
-  Names unhealthy;
+  const Names unhealthy = unhealthy_pools();
   const auto all = pools();
   for (const auto* pool : all) {
     workers += std::ssize(pool->fleet().workers());
     for (const auto& demand : pool->fleet().observation().demand) waiting += demand.count;
-    if (!pool->healthy()) unhealthy.push_back(pool->fleet().policy().name);
   }
   return fmt::format("{}, {}, {} waiting{}", counted(std::ssize(all), "pool"), counted(workers, "worker"),
                      waiting, unhealthy.empty() ? "" : "; unhealthy: " + excerpt(join(unhealthy, ", ")));

@@ -54,6 +54,18 @@ std::string parse_timezone(const std::string& name) {
   throw Failure("'{}' is not a time zone such as UTC or Europe/Berlin", excerpt(name));
 }
 
+Endpoint parse_endpoint(const std::string& text) {
+  const auto colon = text.rfind(':');
+  const auto port = colon == std::string::npos ? std::nullopt : to_integer(text.substr(colon + 1));
+  std::string host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  if (!port || *port < 1 || *port > 65535 ||
+      host.find_first_of(bracketed ? "[]/ " : "[]/ :") != std::string::npos)
+    throw Failure("'{}' is not an address and port such as 127.0.0.1:9477", excerpt(text));
+  return {host.empty() ? "0.0.0.0" : host, static_cast<std::uint16_t>(*port)};
+}
+
 void settle_prices(std::vector<Pool>& pools, bool has_budget, Source& source) {
   const bool pays_for_nodes =
       std::ranges::any_of(pools, [](const Pool& pool) { return pool.probe && pool.probe->shares_demand; });
@@ -81,6 +93,7 @@ Policy read_policy(const Field& root, const Schema& schema) {
   if (const auto level = top["log_level"].is("warn") ? "warning" : top["log_level"].one_of(levels)) {
     policy.log_level = static_cast<Level>(std::ranges::find(levels, *level) - levels.begin());
   }
+  policy.metrics = top["metrics"].parse(parse_endpoint);
   policy.timezone = top["timezone"].parse(parse_timezone).value_or(policy.timezone);
   policy.budget = read_budget(top["budget"]);
   std::vector<Pool> pools;

@@ -188,22 +188,28 @@ Spending Accounts::spending(const std::string& name) const {
   return sum;
 }
 
-std::vector<Accounts::Limit> Accounts::limits(const policy::Pool& pool) const {
+std::vector<Limit> Accounts::limits_in(const std::optional<policy::Budget>& budget,
+                                       const std::string& name) const {
+  if (!budget) return {};
   std::vector<Limit> all;
-  const auto add = [&](const std::optional<policy::Budget>& budget, const char* whose,
-                       const std::string& name) {
-    if (!budget) return;
-    const Spending spent = spending(name);
-    for (const auto& [amount, used, period] : {std::tuple(budget->per_hour, spent.per_hour, "hour"),
-                                               std::tuple(budget->per_day, spent.today, "day"),
-                                               std::tuple(budget->per_month, spent.this_month, "month")}) {
-      if (amount)
-        all.push_back({fmt::format("{} budget of {} per {}", whose, *amount, period), used, *amount,
-                       period == std::string_view("hour")});
-    }
-  };
-  add(pool.budget, "the pool's", std::string(entry_of(pool.name)));
-  add(budget_, "the overall", "");
+  const char* whose = name.empty() ? "the overall" : "the pool's";
+  const Spending spent = spending(name);
+  for (const auto& [amount, used, period] :
+       {std::tuple(budget->per_hour, spent.per_hour, "hour"), std::tuple(budget->per_day, spent.today, "day"),
+        std::tuple(budget->per_month, spent.this_month, "month")}) {
+    if (amount)
+      all.push_back({fmt::format("{} budget of {} per {}", whose, *amount, period), period, used, *amount});
+  }
+  return all;
+}
+
+std::vector<Limit> Accounts::own_limits(const policy::Pool& pool) const {
+  return limits_in(pool.budget, std::string(entry_of(pool.name)));
+}
+
+std::vector<Limit> Accounts::limits(const policy::Pool& pool) const {
+  std::vector<Limit> all = own_limits(pool);
+  std::ranges::move(overall_limits(), std::back_inserter(all));
   return all;
 }
 
@@ -217,11 +223,11 @@ plan::Finances Accounts::finances(const policy::Pool& pool) const {
     finances.known = finances.known && (known || !is_fed || feed->second->tried);
   }
   for (const auto& limit : limits(pool)) {
-    if (!limit.is_rate) finances.known = finances.known && counted_day_ != 0;
+    if (!limit.is_rate()) finances.known = finances.known && counted_day_ != 0;
     constexpr double endless = std::numeric_limits<double>::infinity();
     const double left = limit.amount - limit.used;
     const double all_or_nothing = left > 0 ? endless : -endless;
-    const double room = limit.is_rate ? left : all_or_nothing;
+    const double room = limit.is_rate() ? left : all_or_nothing;
     if (room >= finances.room) continue;
     finances.room = room;
     finances.budget = limit.label;
@@ -232,7 +238,7 @@ plan::Finances Accounts::finances(const policy::Pool& pool) const {
 std::vector<Notice> Accounts::notices(const policy::Pool& pool) const {
   std::vector<Notice> all;
   for (const auto& limit : limits(pool)) {
-    if (!limit.is_rate && limit.used >= limit.amount) {
+    if (!limit.is_rate() && limit.used >= limit.amount) {
       all.push_back({"spent " + limit.label,
                      limit.label + " is spent; no worker starts, and the others stop as their work ends"});
     } else if (limit.used >= warning_share * limit.amount && limit.used > 0) {

@@ -5,6 +5,7 @@
 
 #include "ebb/plan/planner.hpp"
 #include "ebb/plan/wording.hpp"
+#include "ebb/pool/meters.hpp"
 
 namespace ebb::pool {
 namespace {
@@ -59,6 +60,7 @@ Context Pool::context(std::function<void()> changed) const {
 
 void Pool::equip(const std::shared_ptr<const policy::Pool>& policy) {
   policy_ = policy;
+  site_.meters->introduce(*policy);
   const auto read_again = [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->want_read();
   };
@@ -190,6 +192,7 @@ Instant Pool::pass() {
   for (const auto& supply : supplies_) {
     if (fleet_.sight(supply->index).wanted_at != never) supply->signal.notify();
   }
+  site_.meters->note_pass(policy_->name, io::now() - now);
   return plan.actions.empty() ? plan.wake_at : now;
 }
 
@@ -207,15 +210,17 @@ void Pool::post(const plan::Plan& plan) {
 // Hands on what the fleet has to say. Returns whether all of it is stored.
 bool Pool::publish() {
   auto changes = fleet_.take_changes();
+  std::map<std::string_view, const WorkerChange*> ends;
+  for (const auto& change : changes) {
+    if (change.worker.state == WorkerState::gone) ends.emplace(change.worker.name, &change);
+  }
   for (auto& event : fleet_.take_events()) {
-    const auto is_its_end = [&](const WorkerChange& change) {
-      return change.worker.state == WorkerState::gone && change.worker.name == event.workers.at(0);
-    };
-    const auto end = event.name == "stopped" ? std::ranges::find_if(changes, is_its_end) : changes.end();
+    const auto end = event.name == "stopped" ? ends.find(event.workers.at(0)) : ends.end();
     if (const auto cost =
-            end != changes.end() ? site_.accounts->cost_of(policy_->name, *end) : std::nullopt) {
+            end != ends.end() ? site_.accounts->cost_of(policy_->name, *end->second) : std::nullopt) {
       event.message += ", and cost " + format_amount(*cost);
     }
+    site_.meters->note(fleet_, event);
     io::log(policy_->name, event);
   }
   if (!changes.empty()) site_.accounts->note(fleet_);

@@ -1,6 +1,7 @@
 // How a pool carries out a plan's actions, and reports their outcome to the fleet.
 #include <algorithm>
 
+#include "ebb/pool/meters.hpp"
 #include "ebb/pool/pool.hpp"
 
 namespace ebb::pool {
@@ -10,6 +11,7 @@ void Pool::carry_out(const Action& action) {
     case Verb::keep:
       break;
     case Verb::start:
+      site_.meters->note_start(policy_->name, action);
       io::spawn(start(shared_from_this(), action));
       break;
     case Verb::resume_start:
@@ -135,6 +137,7 @@ Task<Names> Pool::call_probe(std::shared_ptr<Probe> probe, Action action) {
 }
 
 void Pool::settle(Verb verb, const Names& names, const std::optional<std::string>& problem) {
+  if (problem) site_.meters->note_failure(policy_->name, verb == Verb::stop ? "stop" : "call");
   for (const auto& name : names) {
     if (problem) {
       fleet_.failed(verb, name, *problem, io::now());

@@ -1,5 +1,6 @@
 // How a pool watches its scheduler and its scalers.
 #include "ebb/model/failure.hpp"
+#include "ebb/pool/meters.hpp"
 #include "ebb/pool/pool.hpp"
 
 namespace ebb::pool {
@@ -33,7 +34,8 @@ Task<> Pool::poll(bool must_read) {
   const Instant began = io::now();
   try {
     if (!must_read && !co_await probe->changed()) {
-      fleet_.usage().confirmed(began, io::now());
+      answered_at_ = io::now();
+      fleet_.usage().confirmed(began, answered_at_);
       co_return;
     }
     const Duration spent = probe->pacer().spent();
@@ -43,6 +45,7 @@ Task<> Pool::poll(bool must_read) {
                                             (probe->pacer().spent() - spent) * 3 * Pacer::time_per_load);
     read_retry_ = {};
   } catch (const std::exception& error) {
+    site_.meters->note_failure(policy_->name, "probe");
     fleet_.observe_failed(io::now(), dynamic_cast<const Silence*>(&error) != nullptr);
     if (!closed_)
       probe_fault_.raise(
@@ -65,7 +68,7 @@ Task<> Pool::read(std::shared_ptr<Probe> probe) {
   if (probe != probe_) co_return;  // the answer to an older policy's question
   read_at_ = never;                // the next plan asks again if it must
   observation.began = began;
-  observation.ended = io::now();
+  observation.ended = answered_at_ = io::now();
   probe_fault_.clear("the scheduler answers again");
   fleet_.observe(std::move(observation));
   if (!policy_->probe->shares_demand) co_return;
@@ -93,6 +96,7 @@ Task<> Pool::list_loop(Self /*self*/, std::shared_ptr<Supply> supply) {
       retry = plan::Backoff{.until = io::now() + std::min<Duration>(io::now() - began, 1s)};
     } catch (const std::exception& error) {
       if (supply->retired) break;
+      site_.meters->note_failure(policy_->name, "list");
       fleet_.list_failed(supply->index);
       supply->fault.raise(
           fmt::format("cannot list the workers, so none is started or stopped: {}", error.what()));

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "ebb/daemon/metrics.hpp"
 #include "ebb/daemon/state_dir.hpp"
 #include "ebb/pool/entry.hpp"
 
@@ -15,6 +16,7 @@ class Daemon {
 
   // Throws BadPolicy or Failure.
   Daemon(std::filesystem::path policy_file, bool dry_run);
+  ~Daemon();
 
   // Until SIGTERM or SIGINT, which leave every worker running.
   void run();
@@ -28,6 +30,9 @@ class Daemon {
   [[nodiscard]] bool is_removed(const std::string& pool) const { return removed_.contains(pool); }
   [[nodiscard]] const std::string& owner() const { return site_.owner; }
   [[nodiscard]] Names problems() const;
+  [[nodiscard]] Names unhealthy_pools() const;
+  [[nodiscard]] const pool::Accounts& accounts() const { return *accounts_; }
+  [[nodiscard]] const pool::Meters& meters() const { return *meters_; }
   [[nodiscard]] pool::Spending spending(const std::string& pool) const { return accounts_->spending(pool); }
 
  private:
@@ -42,6 +47,8 @@ class Daemon {
   std::optional<StateDir> state_dir_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<pool::Accounts> accounts_;
+  std::unique_ptr<pool::Meters> meters_;
+  MetricsServer metrics_server_{*this};
   pool::Site site_;
   Entries entries_;
   std::set<std::string> removed_;

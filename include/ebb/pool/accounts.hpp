@@ -15,6 +15,16 @@ struct Spending {
   double this_month = 0;
 };
 
+// One amount of a budget.
+struct Limit {
+  std::string label;  // "the pool's budget of 50.00 per hour"
+  std::string_view period;
+  double used;
+  double amount;
+
+  [[nodiscard]] bool is_rate() const { return period == "hour"; }
+};
+
 // The daemon's prices and budgets. What has been spent is read from the ledger now and then, on another
 // thread, and carried forward at the current rate in between.
 class Accounts {
@@ -36,22 +46,20 @@ class Accounts {
   [[nodiscard]] Names problems(const policy::Pool& pool) const;
   // Of one pool, of an entry with all that it has discovered, or of everything if the name is empty.
   [[nodiscard]] Spending spending(const std::string& name) const;
+  [[nodiscard]] std::vector<Limit> own_limits(const policy::Pool& pool) const;
+  [[nodiscard]] std::vector<Limit> overall_limits() const { return limits_in(budget_, ""); }
   // Nothing if its shape has no price.
   [[nodiscard]] std::optional<double> cost_of(const std::string& pool, const WorkerChange& gone) const;
 
  private:
   struct Feed;
-  struct Limit {
-    std::string label;  // "the pool's budget of 50.00 per hour"
-    double used;
-    double amount;
-    bool is_rate;
-  };
 
   static Task<> follow(Accounts* self, std::shared_ptr<Feed> feed);
   void merge(const store::Prices::key_type& key, const cost::PricePoints& points);
   [[nodiscard]] std::optional<Price> price(const std::string& pool, const std::string& shape) const;
   [[nodiscard]] std::vector<Limit> limits(const policy::Pool& pool) const;
+  [[nodiscard]] std::vector<Limit> limits_in(const std::optional<policy::Budget>& budget,
+                                             const std::string& name) const;
   void carry_forward();
   Task<> recount();
 

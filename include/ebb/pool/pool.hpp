@@ -15,12 +15,15 @@
 
 namespace ebb::pool {
 
+class Meters;
+
 // What all pools of a daemon share.
 struct Site {
   std::string owner;
   std::filesystem::path state_dir;
   store::Store* store = nullptr;
   Accounts* accounts = nullptr;
+  Meters* meters = nullptr;
   bool dry_run = false;
   std::shared_ptr<Board> board = std::make_shared<Board>();
 };
@@ -52,6 +55,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] const plan::Fleet& fleet() const { return fleet_; }
   [[nodiscard]] bool healthy() const;
   [[nodiscard]] bool has_listed() const;
+  // When the scheduler last answered; until it first does, when the pool was opened.
+  [[nodiscard]] Instant answered_at() const { return answered_at_; }
   [[nodiscard]] Report report(bool with_waiting) const;
 
  private:
@@ -119,6 +124,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool stale_ = true;        // a read is due as soon as the load allows
   plan::Backoff read_retry_;
   Instant routine_read_at_ = long_ago;
+  Instant answered_at_ = io::now();
   io::Fault probe_fault_;
 
   std::shared_ptr<Steward> steward_;

@@ -1,11 +1,16 @@
 #include <array>
 
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "ebb/cli/commands.hpp"
 #include "ebb/cost/price_text.hpp"
 #include "ebb/daemon/connect_check.hpp"
 #include "ebb/daemon/registry.hpp"
 #include "ebb/io/journal.hpp"
 #include "ebb/io/json.hpp"
+#include "ebb/policy/writers.hpp"
 
 namespace ebb::cli {
 namespace {
@@ -35,8 +40,21 @@ void check_price_files(const policy::Policy& policy) {
   if (!errors.empty()) throw policy::BadPolicy(join(errors, "\n"));
 }
 
+// The state directory is the service's, once that has run. Before that, a check is run as the service or as
+// root.
+uid_t service_account(const std::filesystem::path& state_dir) {
+  struct stat status{};
+  if (::stat(state_dir.c_str(), &status) == 0) return status.st_uid;
+  if (::geteuid() != 0) return ::geteuid();
+  const passwd* account = ::getpwnam("ebb");
+  return account != nullptr ? account->pw_uid : 0;
+}
+
 policy::Policy load(const Options& options) {
   try {
+    // The service's policy is held to the service's rules.
+    if (absolute(options.policy_file).parent_path() == Options().policy_file.parent_path())
+      policy::limit_writers_to(service_account(policy::load_site(options.policy_file).state_dir));
     policy::Policy policy = policy::load(options.policy_file, daemon::schema());
     check_price_files(policy);
     return policy;

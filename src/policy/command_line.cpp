@@ -65,7 +65,7 @@ std::optional<std::string> misspelt_placeholder(std::string_view text, const Nam
   return problem;
 }
 
-Names read_command(const Field& field, const Names& placeholders) {
+Names read_command(const Field& field, const Names& placeholders, RunsAs use) {
   if (!field) return {};
   if (field.node()->type != Node::Type::list || field.node()->children.empty()) {
     field.error(
@@ -79,14 +79,25 @@ Names read_command(const Field& field, const Names& placeholders) {
   }
   if (contains(arguments[0], "/"))
     arguments[0] = (field.source().directory() / arguments[0]).lexically_normal();
+  try {
+    check_writers(arguments, field.source().directory(), use);
+  } catch (const Failure& failure) {
+    field.error(failure.what());
+  }
   return arguments;
 }
 
-Variables read_environment(const Field& field) {
+Variables read_environment(const Field& field, SecretFiles* secrets) {
   Variables variables;
   for (const auto& entry : field.entries()) {
     if (entry.label().empty() || contains(entry.label(), "=")) entry.error("not a name for a variable");
-    variables[entry.label()] = entry.text().value_or("");
+    if (!entry.is_map() || entry.node()->find("file") == nullptr) {
+      variables[entry.label()] = entry.text().value_or("");
+    } else if (secrets == nullptr) {
+      entry.error("workers get these variables, so only the command scaler takes a secret from a file");
+    } else {
+      (*secrets)[entry.label()] = entry.section()["file"].path().value_or("");
+    }
   }
   return variables;
 }

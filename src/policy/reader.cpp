@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "ebb/model/units.hpp"
+#include "ebb/policy/writers.hpp"
 
 namespace ebb::policy {
 
@@ -175,8 +176,13 @@ std::string read_file(const std::filesystem::path& path, std::size_t limit) {
   return text;
 }
 
+std::string read_file(const std::filesystem::path& path) {
+  check_writers(path);
+  return read_file(path, max_document_bytes);
+}
+
 std::string read_token(const std::filesystem::path& path) {
-  const std::string text = read_file(path);
+  const std::string text = read_file(path, max_document_bytes);
   const auto found = words(without_bom(text));
   if (found.size() != 1) throw Failure("{} must hold a token and nothing else", path.string());
   return std::string(found.front());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ebb/io/journal.hpp"
 #include "ebb/io/keeper.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/units.hpp"
@@ -24,6 +25,7 @@ struct CommandRecipe : pool::ScalerRecipe {
   Names stop;
   Names list;
   policy::Variables env;
+  policy::SecretFiles secrets;
   Duration stop_timeout = 5min;
   Duration list_timeout = 30s;
 
@@ -52,9 +54,19 @@ bool is_address(std::string_view text) {
              });
 }
 
+// Secrets are masked before the output is shortened, which could cut one in two.
+std::string describe(io::Exit exit) {
+  exit.errors = io::without_secrets(std::move(exit.errors));
+  return exit.describe();
+}
+
+std::string quote(std::string_view line) {
+  return "'" + excerpt(io::without_secrets(std::string(line))) + "'";
+}
+
 std::vector<StartResult> interpret(const Names& names, const io::Exit& exit) {
   if (exit.code != 0) {
-    const std::string how = "the start command " + exit.describe();
+    const std::string how = "the start command " + describe(exit);
     if (exit.code == exit_no_capacity)
       return pool::same_result(names, Outcome::no_capacity, "no capacity (" + how + ")");
     if (exit.code == exit_throttled)
@@ -67,12 +79,11 @@ std::vector<StartResult> interpret(const Names& names, const io::Exit& exit) {
     const auto result = std::ranges::find(results, fields.front(), &StartResult::name);
     if (fields.size() < 2 || result == results.end()) continue;
     if (fields[1] == "failed")
-      *result = {result->name, Outcome::failed, "the start command printed '" + excerpt(line) + "'"};
+      *result = {result->name, Outcome::failed, "the start command printed " + quote(line)};
     if (!fields[1].starts_with("address=")) continue;
     result->address = fields[1].substr(fields[1].find('=') + 1);
     if (!is_address(result->address)) {
-      *result = {result->name, Outcome::failed,
-                 "the start command printed a bad address: '" + excerpt(line) + "'"};
+      *result = {result->name, Outcome::failed, "the start command printed a bad address: " + quote(line)};
     }
   }
   return results;
@@ -94,6 +105,7 @@ class CommandScaler : public pool::Scaler {
       : recipe_(std::move(recipe)), context_(std::move(context)) {
     guard_secrets(io::inherited_environment());
     guard_secrets(recipe_.env);
+    guard_secrets(recipe_.secrets);
   }
 
   Task<std::vector<StartResult>> start(Batch batch) override {
@@ -124,7 +136,7 @@ class CommandScaler : public pool::Scaler {
       throw Failure("the stop command did not finish within {}", format_duration(recipe_.stop_timeout));
     }
     io::release_kept(kept);
-    if (exit->code != 0) throw Failure("the stop command {}", exit->describe());
+    if (exit->code != 0) throw Failure("the stop command {}", describe(*exit));
   }
 
   Task<std::vector<Listed>> list() override {
@@ -138,7 +150,11 @@ class CommandScaler : public pool::Scaler {
     const policy::Variables values{{"owner", context_.owner}, {"pool", context_.pool}};
     io::Command command = command_for(recipe_.list, values);
     command.timeout = recipe_.list_timeout;
-    const io::Exit exit = co_await io::run_successfully(std::move(command));
+    io::Exit exit = co_await io::run(std::move(command));
+    if (exit.code != 0) {
+      if (trim(exit.errors).empty()) exit.errors = exit.output;
+      throw Failure("{} {}", recipe_.list.front(), describe(std::move(exit)));
+    }
     has_listed_ = true;
     std::vector<Listed> listing;
     for (const auto line : lines(exit.output)) {
@@ -175,6 +191,7 @@ class CommandScaler : public pool::Scaler {
     io::Command command{.arguments = policy::expand(arguments, values), .directory = context_.policy_dir};
     for (auto& [name, value] : pool::environment(values, recipe_.env))
       command.environment[name] = std::move(value);
+    for (const auto& [name, file] : recipe_.secrets) command.environment[name] = read_secret(file);
     return command;
   }
 
@@ -256,7 +273,7 @@ std::shared_ptr<policy::ScalerSettings> read_command_scaler(policy::Section& sec
   recipe->start = read_worker_command(section.require("start"));
   recipe->stop = read_worker_command(section.require("stop"));
   recipe->list = policy::read_command(section["list"], {"owner", "pool"});
-  recipe->env = policy::read_environment(section["env"]);
+  recipe->env = policy::read_environment(section["env"], &recipe->secrets);
   recipe->stop_timeout = section["stop_timeout"].duration(100ms).value_or(recipe->stop_timeout);
   recipe->list_timeout = section["list_timeout"].duration(100ms).value_or(recipe->list_timeout);
   recipe->list_every = section["list_every"].duration(100ms).value_or(30s);

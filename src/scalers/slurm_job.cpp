@@ -219,7 +219,8 @@ std::shared_ptr<policy::ScalerSettings> read_slurm_job_scaler(policy::Section& s
                                                               const policy::Pool& /*pool*/,
                                                               const std::vector<policy::Shape>& /*shapes*/) {
   auto recipe = std::make_shared<SlurmJobRecipe>();
-  recipe->command = policy::read_command(section.require("command"), policy::worker_placeholders());
+  recipe->command =
+      policy::read_command(section.require("command"), policy::worker_placeholders(), policy::RunsAs::worker);
   recipe->options = section["options"].texts();
   recipe->env = policy::read_environment(section["env"]);
   recipe->user = section["user"].text().value_or("");

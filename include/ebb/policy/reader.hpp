@@ -102,7 +102,9 @@ void check_name(std::string_view name, const Field& field);
 // "; did you mean 'grace'?", or the choices.
 std::string suggestion(std::string_view word, const Names& choices);
 // The start of a file, up to one byte past `limit`. Throws Failure.
-std::string read_file(const std::filesystem::path& path, std::size_t limit = max_document_bytes);
+std::string read_file(const std::filesystem::path& path, std::size_t limit);
+// The same for a file that steers ebb, such as a policy or a kubeconfig. A service checks its writers.
+std::string read_file(const std::filesystem::path& path);
 // The one word that a file holds. Throws Failure.
 std::string read_token(const std::filesystem::path& path);
 

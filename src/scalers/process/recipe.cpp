@@ -33,7 +33,8 @@ std::shared_ptr<policy::ScalerSettings> read_process_scaler(policy::Section& sec
   auto recipe = std::make_shared<process::Recipe>();
   recipe->identity = "process";
   recipe->list_is_exact = true;
-  recipe->command = policy::read_command(section.require("command"), policy::worker_placeholders());
+  recipe->command =
+      policy::read_command(section.require("command"), policy::worker_placeholders(), policy::RunsAs::worker);
   recipe->env = policy::read_environment(section["env"]);
   recipe->list_every = section["list_every"].duration(100ms).value_or(30s);
   return recipe;

@@ -1,14 +1,50 @@
 install(TARGETS ebb)
 foreach(unit ebb.service ebb-worker@.service ebb-as@.service)
   # The units name /usr/bin/ebb, so that they also work as they stand.
+  install(FILES systemd/${unit} DESTINATION lib/systemd/system)
   install(CODE "
     file(READ \"${PROJECT_SOURCE_DIR}/systemd/${unit}\" text)
     string(REPLACE /usr/bin/ebb \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR}/ebb\" text \"\${text}\")
-    file(WRITE \"${PROJECT_BINARY_DIR}/units/${unit}\" \"\${text}\")")
-  install(FILES "${PROJECT_BINARY_DIR}/units/${unit}" DESTINATION lib/systemd/system)
+    file(WRITE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/${unit}\" \"\${text}\")")
 endforeach()
 install(FILES packaging/ebb.sysusers DESTINATION lib/sysusers.d RENAME ebb.conf)
 install(FILES packaging/50-ebb.rules DESTINATION ${CMAKE_INSTALL_DATADIR}/polkit-1/rules.d)
-install(FILES systemd/slurm-user.conf packaging/rbac.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
+install(FILES systemd/slurm-user.conf packaging/rbac.yaml packaging/kubernetes.yaml packaging/ebb.schema.json
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
+install(FILES packaging/completion/ebb.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ebb)
+install(FILES packaging/completion/_ebb DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
 install(DIRECTORY config/ DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb/examples USE_SOURCE_PERMISSIONS)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY packaging/monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb PATTERN *_test.yaml EXCLUDE)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+function(ebb_man_page name section source summary synopsis see)
+  set(page ${PROJECT_BINARY_DIR}/${name}.${section})
+  add_custom_command(OUTPUT ${page} DEPENDS ${source} packaging/man/page.awk VERBATIM
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND awk -f packaging/man/page.awk -v name=${name} -v "summary=${summary}" -v "synopsis=${synopsis}"
+      -v "see=${see}, and the pages in share/doc/ebb/docs." ${source} > ${page}.md
+    COMMAND ${lowdown} -s -tman --out-no-smarty -M title=${name} -M section=${section}
+      -M "source=ebb ${PROJECT_VERSION}" -o ${page} ${page}.md)
+  add_custom_target(man${section} DEPENDS ${page})
+  add_dependencies(ebb man${section})
+  install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endfunction()
+
+find_program(lowdown lowdown)
+if(lowdown)
+  ebb_man_page(ebb 1 docs/commands.md "autoscaler for Dask and Slurm" "**ebb** *COMMAND* [*OPTION*]..."
+    "**ebb.yaml**(5)")
+  ebb_man_page(ebb.yaml 5 docs/policy.md "the policy of the ebb autoscaler" "*/etc/ebb/ebb.yaml*" "**ebb**(1)")
+else()
+  message(WARNING "Without lowdown, there are no man pages.")
+endif()
+
+# The program of the .rpm, which finds in lib64/ebb the libraries that Rocky Linux 9 lacks. Debian's libspdlog needs a
+# newer libstdc++ than Rocky's, so the one file that uses it is compiled again with spdlog inline.
+add_executable(ebb-el9 EXCLUDE_FROM_ALL $<TARGET_OBJECTS:ebb> src/io/journal.cpp)
+target_link_libraries(ebb-el9 PRIVATE ebb_cli)
+target_compile_options(ebb-el9 PRIVATE -USPDLOG_COMPILED_LIB -USPDLOG_SHARED_LIB)
+target_link_options(ebb-el9 PRIVATE LINKER:--as-needed)
+set_target_properties(ebb-el9 PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH /usr/lib64/ebb)
+add_dependencies(ebb-el9 ebb)

@@ -7,37 +7,38 @@ from pathlib import Path
 from lab.base import EBB, LAB
 
 PACKAGES = (
-    "polkitd,iproute2,python3-distributed,slurmctld,slurmd,slurm-client,slurm-wlm-basic-plugins,munge,"
-    "libboost-url1.81.0,libfmt9,libspdlog1.10,libyaml-cpp0.7,libsqlite3-0,libssl3,libcctz2"
+    "polkitd,iproute2,sudo,rpm,man-db,zsh,bash-completion,sqlite3,python3-distributed,python3-pip,"
+    "slurmctld,slurmd,slurm-client,slurm-wlm-basic-plugins,munge,libboost-url1.81.0,libfmt9,libspdlog1.10,"
+    "libyaml-cpp0.7,libsqlite3-0,libssl3,libcctz2,libprometheus-cpp-core1.0,zlib1g"
 )
-HOME = Path(os.environ.get("EBB_TOOLS", "/opt/ebb-dev")) / "systemd"
-
-
-def lab(*arguments, **options):
-    verb, *rest = arguments
-    return subprocess.run(
-        [LAB / "systemd.sh", verb, HOME, *rest], env=os.environ | {"PACKAGES": PACKAGES}, **options
-    )
+TOOLS = Path(os.environ.get("EBB_TOOLS", "/opt/ebb-dev"))
+HOME = TOOLS / "systemd"
 
 
 class Machine:
-    """A container with a real systemd, into which ebb is installed as `cmake --install` does it."""
+    """A clean container with a real systemd. It has the libraries that ebb needs, but no ebb."""
 
-    def __init__(self):
-        self.share = HOME / "share"
+    def __init__(self, folder, shares_network=False):
+        self.environment = os.environ | {"BASE": str(HOME / "base"), "SHARE_NETWORK": "1" * shares_network}
+        self.dir, self.share = folder / "machine", folder / "machine/share"
         assert (HOME / "base").exists(), "run ./dev test, which builds the container's root"
-        lab("down", check=True)
-        shutil.rmtree(self.share, ignore_errors=True)
-        lab("up", check=True)
+        self.lab("up", check=True)
+        shutil.copytree(LAB, self.share / "lab")
+
+    def lab(self, verb, *arguments, **options):
+        return subprocess.run(
+            [LAB / "systemd.sh", verb, self.dir, *arguments], env=self.environment, **options
+        )
+
+    def install_build(self):
         install = ["cmake", "--install", Path(EBB).parent, "--prefix", "/usr"]
         subprocess.run(
             install, env=os.environ | {"DESTDIR": str(self.share / "root")}, check=True, capture_output=True
         )
-        shutil.copytree(LAB, self.share / "lab")
         self.run("cp -r /share/root/usr / && systemd-sysusers && systemctl daemon-reload && mkdir /etc/ebb")
 
     def run(self, script, check=True):
-        done = lab("run", "bash", "-ec", script, capture_output=True, text=True)
+        done = self.lab("run", "bash", "-ec", f"cd /share; {script}", capture_output=True, text=True)
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
@@ -54,8 +55,8 @@ class Machine:
 
     def close(self):
         print(self.run("journalctl -n 30 --no-pager; tail -n 8 /var/tmp/lab/log/*.log", check=False))
-        lab("down", check=True)
+        self.lab("down", check=True)
 
 
 if __name__ == "__main__":
-    lab("build", check=True)
+    subprocess.run([LAB / "systemd.sh", "build", HOME], env=os.environ | {"PACKAGES": PACKAGES}, check=True)

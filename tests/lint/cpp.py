@@ -26,6 +26,19 @@ CONDITION_TRAP = f"""match coroutineBodyStmt(isExpansionInFileMatching("{OURS}")
     unless(has(declStmt())), hasDescendant(stmt(anyOf(ifStmt({AWAITS}), whileStmt({AWAITS}), switchStmt({AWAITS})))))))"""
 
 
+def unlisted_folders():
+    """The architecture page lists each folder of the tree, and no other."""
+    page = (ROOT / "docs/architecture.md").read_text()
+    layers = page.split("## Layers")[1].split("\n## ")[0]
+    listed = {name for row in re.findall(r"^\| (`.*?`) \|", layers, re.M) for name in re.findall(r"\w+", row)}
+    built = set(re.findall(r"^ebb_layer\((\w+)", (ROOT / "CMakeLists.txt").read_text(), re.M))
+    for name in listed ^ built:
+        yield f"docs/architecture.md and CMakeLists.txt differ on the layer {name}"
+    for parent in ("src", "include/ebb"):
+        for name in listed ^ {path.name for path in (ROOT / parent).iterdir()}:
+            yield f"docs/architecture.md and the tree differ on {parent}/{name}"
+
+
 def layer_violations():
     """CMakeLists.txt says what each layer may depend on."""
     allowed = {}
@@ -77,7 +90,11 @@ def main():
         unit for unit in units(Path(sys.argv[1]).resolve()) if re.search("|".join(sys.argv[2:]), unit[0].stem)
     ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        reports = [*layer_violations(), *filter(None, pool.map(lambda unit: check(*unit), chosen))]
+        reports = [
+            *unlisted_folders(),
+            *layer_violations(),
+            *filter(None, pool.map(lambda unit: check(*unit), chosen)),
+        ]
     sys.exit("\n".join(reports) or None)
 
 

@@ -6,6 +6,8 @@ import sys
 import pytest
 import yaml
 from lab.base import EBB, LAB, ROOT, script, until
+from lab.manual import shown
+from lab.slurm import Slurm
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,13 @@ def test_cloud_examples_against_stand_ins(ebb, slurm, folder, monkeypatch, tool,
     slurm.finish("a")
     until(lambda: not ebb.workers())
     assert slurm.running() == ["small-1"]
+
+
+def test_the_command_of_a_dynamic_node(folder):
+    slurm = Slurm(folder, "dynamic")
+    command = shown("slurm-layouts.md", "slurmd -Z").format(cores=1, memory_mib=512, shape="rented")
+    subprocess.run(["unshare", "--uts", "sh", "-ec", f"hostname localhost; {command}"], check=True)
+    until(lambda: slurm.run("sinfo", "-hNpmain", "-o%N %c %m %f") == "localhost 1 512 rented")
 
 
 def test_the_demo():

@@ -1,5 +1,6 @@
 import pytest
 from lab.base import ROOT, throughout, until
+from lab.manual import shown
 from lab.systemd import Machine
 
 DASK_CLIENT = """
@@ -67,8 +68,9 @@ done
 
 
 @pytest.fixture
-def machine():
-    machine = Machine()
+def machine(folder):
+    machine = Machine(folder)
+    machine.install_build()
     yield machine
     machine.close()
 
@@ -132,8 +134,7 @@ def test_slurm_as_slurm_user(machine):
         "/var/tmp/job", "#!/bin/sh\necho $1 >>/var/tmp/runs\nuntil [ -e /share/finish ]; do sleep 0.1; done"
     )
     machine.write("/etc/ebb/ebb.yaml", SLURM_POLICY)
-    machine.run("install -Dm644 -t /etc/systemd/system/ebb.service.d /usr/share/ebb/slurm-user.conf")
-    machine.run("systemctl daemon-reload; systemctl start ebb")
+    machine.run(shown("slurm.md", "slurm-user.conf") + "systemctl start ebb")
     assert "may update nodes" in slurm("ebb check --connect")
     slurm(f"sbatch --dependency=afterok:{slurm('sbatch --parsable --hold job held')} job dependent")
     for name in "abc":

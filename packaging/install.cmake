@@ -46,5 +46,6 @@ add_executable(ebb-el9 EXCLUDE_FROM_ALL $<TARGET_OBJECTS:ebb> src/io/journal.cpp
 target_link_libraries(ebb-el9 PRIVATE ebb_cli)
 target_compile_options(ebb-el9 PRIVATE -USPDLOG_COMPILED_LIB -USPDLOG_SHARED_LIB)
 target_link_options(ebb-el9 PRIVATE LINKER:--as-needed)
-set_target_properties(ebb-el9 PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH /usr/lib64/ebb)
+set_target_properties(ebb-el9 PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH /usr/lib64/ebb
+  EXPORT_COMPILE_COMMANDS OFF)
 add_dependencies(ebb-el9 ebb)

@@ -40,6 +40,12 @@ void check_price_files(const policy::Policy& policy) {
   if (!errors.empty()) throw policy::BadPolicy(join(errors, "\n"));
 }
 
+// A pod has no systemd, and the folder of its ConfigMap is open to all.
+bool is_for_the_service(const std::filesystem::path& policy_file) {
+  return absolute(policy_file).parent_path() == Options().policy_file.parent_path() &&
+         std::filesystem::exists("/run/systemd/system");
+}
+
 // The state directory is the service's, once that has run. Before that, a check is run as the service or as
 // root.
 uid_t service_account(const std::filesystem::path& state_dir) {
@@ -52,8 +58,7 @@ uid_t service_account(const std::filesystem::path& state_dir) {
 
 policy::Policy load(const Options& options) {
   try {
-    // The service's policy is held to the service's rules.
-    if (absolute(options.policy_file).parent_path() == Options().policy_file.parent_path())
+    if (is_for_the_service(options.policy_file))
       policy::limit_writers_to(service_account(policy::load_site(options.policy_file).state_dir));
     policy::Policy policy = policy::load(options.policy_file, daemon::schema());
     check_price_files(policy);

@@ -10,10 +10,23 @@
 namespace ebb::cli {
 namespace {
 
+bool is_open_to_all(const std::filesystem::path& program) {
+  for (auto part = program; part.has_relative_path(); part = part.parent_path()) {
+    if ((status(part).permissions() & std::filesystem::perms::others_exec) == std::filesystem::perms::none)
+      return false;
+  }
+  return true;
+}
+
 // In full, because a worker's unit does not have the admin's PATH.
 std::string dask_program() {
   try {
-    return std::filesystem::absolute(io::find_program("dask", io::inherited_environment()));
+    const auto program = io::find_program("dask", io::inherited_environment());
+    if (!is_open_to_all(program))
+      advise(fmt::format(
+          "the service's workers have accounts of their own, which cannot reach {}; name a Dask that all can",
+          program.string()));
+    return program;
   } catch (const Failure&) {
     advise("`dask` is not on PATH; give its full path in the scaler's command");
     return "dask";

@@ -68,6 +68,7 @@ std::string node_pool(const InitOptions& options, const slurm::Configuration& co
                       std::vector<slurm::Node> nodes) {
   keep_scalable(nodes, configuration);
   if (nodes.empty()) throw Failure("no partition has a node that ebb could start and stop");
+  advise("for the service, let ebb update nodes; docs/slurm.md has the two commands, under 'Setting up'");
   std::string text = "  batch:\n    probe:\n      type: slurm\n";
   if (const char* conf = std::getenv("SLURM_CONF"))
     text += fmt::format("      conf: {}\n", yaml_text(std::filesystem::absolute(conf)));

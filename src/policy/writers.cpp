@@ -19,8 +19,11 @@ std::optional<uid_t> trusted_account;
 std::optional<std::string> other_writer(const fs::path& path, const struct stat& status, RunsAs use) {
   if (use == RunsAs::daemon && status.st_uid != 0 && status.st_uid != trusted_account) {
     const passwd* owner = ::getpwuid(status.st_uid);
-    return fmt::format("{0} belongs to {1}; run: chown -h root {0}", path.string(),
-                       owner != nullptr ? owner->pw_name : std::to_string(status.st_uid));
+    // The folder may well be someone's home.
+    return fmt::format("{} belongs to {}; {}", path.string(),
+                       owner != nullptr ? owner->pw_name : std::to_string(status.st_uid),
+                       S_ISDIR(status.st_mode) ? "use a copy in a folder of root's, such as /etc/ebb"
+                                               : "run: chown -h root " + path.string());
   }
   // In a sticky folder such as /tmp, nobody can replace another's file.
   if (S_ISLNK(status.st_mode) || (S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX) != 0))

@@ -104,6 +104,7 @@ def test_the_service_refuses_what_others_can_write_to(machine):
         ("chmod g+w /etc/ebb", "chmod g-w /etc/ebb", "/etc/ebb is writable by its group"),
         ("chown nobody /srv/site/start", "chown root /srv/site/start", "start belongs to nobody"),
         ("chmod o+w /srv/site", "chmod o-w /srv/site", "/srv/site is writable by everyone"),
+        ("chown nobody /srv/site", "chown root /srv/site", "site belongs to nobody; use a copy"),
         ("chmod g+w /srv/stop", "chmod g-w /srv/stop", "/srv/stop is writable by its group"),
         ("chmod o+w /usr/bin/list-machines", "chmod o-w /usr/bin/list-machines", "chmod go-w /usr/bin/list"),
         ("chmod o+w /srv/worker", "chmod o-w /srv/worker", "/srv/worker is writable by everyone"),
@@ -115,6 +116,14 @@ def test_the_service_refuses_what_others_can_write_to(machine):
             assert reason in machine.run(f"ebb {command} 2>&1 && false || test $? = 2")
         machine.run(f"{closing}; ebb reload; ebb check")
     machine.run("install -m666 /etc/ebb/ebb.yaml /root; ebb check -c /root/ebb.yaml")
+
+
+def test_without_its_polkit_rule_the_service_may_start_no_unit_and_says_so(machine):
+    pool = dask_pool({"type": "process", "command": ["dask", "worker", "{scheduler}"]})
+    machine.write("/etc/ebb/ebb.yaml", yaml.safe_dump({"pools": {"local": pool}}))
+    machine.run("rm /usr/share/polkit-1/rules.d/50-ebb.rules")
+    machine.run("systemd-run dask scheduler --host 127.0.0.1; systemctl start ebb")
+    until(lambda: "is polkitd installed, with ebb's rule?" in machine.run("journalctl -u ebb"))
 
 
 def test_pods_under_the_unit_with_a_token_from_a_credential(machine, kubernetes, folder):

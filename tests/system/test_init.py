@@ -52,6 +52,15 @@ def test_dask(ebb, folder):
     until(lambda: not ebb.workers("dask"))
 
 
+def test_it_says_if_the_services_workers_could_not_run_the_admins_dask(dask, folder, monkeypatch):
+    (home := folder / "home").mkdir(mode=0o700)
+    script(home / "dask", "")
+    monkeypatch.setenv("PATH", str(home))
+    assert f"cannot reach {home}/dask" in init("--dask", dask.url).stderr
+    home.chmod(0o755)
+    assert "to do" not in init("--dask", dask.url).stderr
+
+
 def test_slurm_with_the_sites_programs(ebb, slurm, folder):
     assert "to do: write /etc/ebb/start-node" in init().stderr
     scaler = slurm.pool()["scaler"]

@@ -54,7 +54,8 @@ pools:
 """
 
 # The nodes are machines of their own, so they run outside ebb's unit.
-POWER = """#!/bin/sh
+POWER = """#!/bin/sh -e
+cat /etc/slurm/for-its-group
 touch /var/tmp/requests/$2.$1
 while [ -e /var/tmp/requests/$2.$1 ]; do sleep 0.1; done
 """
@@ -127,6 +128,7 @@ def test_slurm_as_slurm_user(machine):
     machine.run("ip address add 127.0.0.2/8 dev lo")
     machine.run("install -d -o slurm /var/tmp/requests")
     slurm("/share/lab/slurm.sh up /var/tmp/lab")
+    machine.run("install -m640 -g slurm /dev/null /etc/slurm/for-its-group")
     machine.write("/var/tmp/power", POWER)
     machine.write("/var/tmp/cloud", CLOUD)
     machine.run("systemd-run --uid=slurm /var/tmp/cloud")

@@ -26,7 +26,15 @@ fs::path description_of(std::string_view name) { return descriptions / Naming::i
 
 Task<io::Exit> systemctl(Names arguments) {
   arguments.insert(arguments.begin(), {"systemctl", "--no-ask-password"});
-  return io::run_successfully({.arguments = std::move(arguments), .timeout = 2min});
+  io::Command command{.arguments = std::move(arguments), .timeout = 2min};
+  io::Exit exit = co_await io::run(std::move(command));
+  if (exit.code == 0) co_return exit;
+  // Its first line gives the cause, and its last only advice.
+  exit.errors = exit.errors.substr(0, exit.errors.find('\n'));
+  const bool refused =
+      contains(exit.errors, "Access denied") || contains(exit.errors, "authentication required");
+  throw Failure("systemctl {}{}", exit.describe(),
+                refused ? " (is polkitd installed, with ebb's rule?)" : "");
 }
 
 Task<io::Exit> systemctl(const char* verb, const std::string& name) {

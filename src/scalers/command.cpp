@@ -4,6 +4,7 @@
 
 #include "ebb/io/journal.hpp"
 #include "ebb/io/keeper.hpp"
+#include "ebb/io/service.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/scalers/secrets.hpp"
@@ -99,6 +100,17 @@ Task<std::optional<io::Exit>> outcome_of(io::Kept kept, Instant deadline) {
   }
 }
 
+pool::Findings exposed_secrets(const policy::SecretFiles& secrets) {
+  using std::filesystem::perms;
+  pool::Findings findings;
+  for (const auto& [name, file] : secrets) {
+    if ((status(file).permissions() & perms::others_read) == perms::none) continue;
+    findings.push_back(
+        {Level::warning, fmt::format("any user may read {0}; run: chmod o-r {0}", file.string())});
+  }
+  return findings;
+}
+
 class CommandScaler : public pool::Scaler {
  public:
   CommandScaler(CommandRecipe recipe, pool::Context context)
@@ -177,7 +189,9 @@ class CommandScaler : public pool::Scaler {
       const auto listing = co_await list();
       text += ", and the list command prints " + counted(std::ssize(listing), "name");
     }
-    co_return pool::Findings{{Level::info, text}};
+    pool::Findings findings = exposed_secrets(recipe_.secrets);
+    findings.push_back({Level::info, text});
+    co_return findings;
   }
 
   [[nodiscard]] std::size_t batch_size(Verb verb) const override {
@@ -192,6 +206,12 @@ class CommandScaler : public pool::Scaler {
     for (auto& [name, value] : pool::environment(values, recipe_.env))
       command.environment[name] = std::move(value);
     for (const auto& [name, file] : recipe_.secrets) command.environment[name] = read_secret(file);
+    if (io::is_service()) {
+      // Only now is it known which program `env` and the placeholders lead to.
+      Names located = command.arguments;
+      located[0] = io::find_program(located[0], command.environment);
+      policy::check_writers(located, command.directory, policy::RunsAs::daemon);
+    }
     return command;
   }
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 import yaml
-from lab.base import EBB, ROOT, until
+from lab.base import EBB, ROOT, lines_of, until
 from lab.dask import Dask
 from lab.kubernetes import HOST, Namespace, Tenant
 from lab.manual import shown
@@ -84,10 +84,26 @@ def test_a_credential_reaches_the_command_and_nothing_else(machine):
     assert "workers get these variables" in machine.run("ebb check 2>&1", check=False)
 
 
+def test_a_secret_file_is_read_for_each_call(ebb, dask, folder):
+    lister = ["sh", "-c", 'echo "$LOGIN" >>logins']
+    scaler = {"type": "command", "start": ["true"], "stop": ["true"], "list": lister, "list_every": "200ms"}
+    ebb.start(dask.pool(scaler=scaler | {"env": {"LOGIN": {"file": "login"}}}))
+    until(lambda: ebb.logged(f"cannot read {folder}/login"))
+    for value in ("first-{pool}", "second"):
+        (folder / "login").write_text(value)
+        until(lambda: value in lines_of(folder / "logins"))
+    (folder / "login").chmod(0o644)
+    assert "any user may read" in ebb.run("check", "--connect")
+    (folder / "login").chmod(0o640)
+    assert "any user may read" not in ebb.run("check", "--connect")
+    (folder / "login").write_text("\n")
+    assert "must hold a secret" in ebb.run("check", "--connect", code=1)
+
+
 def test_the_service_refuses_what_others_can_write_to(machine):
     commands = {"start": ["/srv/site/start"], "stop": ["sh", "-e", "/srv/stop"], "list": ["list-machines"]}
     pools = {
-        "cloud": dask_pool({"type": "command", **commands}),
+        "cloud": dask_pool({"type": "command", "list_every": "1s", **commands}),
         "local": dask_pool({"type": "process", "command": ["/srv/worker"]}),
     }
     machine.write("/etc/ebb/ebb.yaml", yaml.safe_dump({"pools": pools}))
@@ -115,6 +131,8 @@ def test_the_service_refuses_what_others_can_write_to(machine):
         for command in ("reload", "check"):
             assert reason in machine.run(f"ebb {command} 2>&1 && false || test $? = 2")
         machine.run(f"{closing}; ebb reload; ebb check")
+    machine.run("chmod o+w /usr/bin/list-machines")
+    until(lambda: "other users can write to /usr/bin/list-machines" in machine.run("ebb status"))
     machine.run("install -m666 /etc/ebb/ebb.yaml /root; ebb check -c /root/ebb.yaml")
 
 

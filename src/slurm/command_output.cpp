@@ -11,6 +11,10 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr char field_end = '\x1f';
+// From this release, OverSubscribe reads NO for an ordinary job too, and a field of its own tells.
+constexpr int first_with_exclusive = 2605;
+
+bool takes_whole_nodes(std::string_view exclusive) { return exclusive == "NODE" || exclusive == "TOPO"; }
 
 // Names and comments are never asked for: Slurm prints their bytes as they are, separators included.
 enum Column : std::uint8_t {
@@ -36,7 +40,7 @@ enum Column : std::uint8_t {
   per_task,
   per_job,
   cpus_per_tres,
-  oversubscribe,
+  sharing,
   feature,
   required,
   reservation,
@@ -102,7 +106,7 @@ void read_memory(Job& job, std::int64_t least, std::int64_t total, std::int64_t 
     job.memory_per_node = std::exchange(job.memory_per_cpu, 0);
 }
 
-Job read_job(std::string_view line) {
+Job read_job(std::string_view line, int release) {
   const auto fields = split(line, field_end);
   if (fields.size() <= column_count || !is_digits(trim(fields[id])) || !is_digits(fields[priority])) {
     throw Failure("squeue printed a line that ebb cannot read: '{}'", excerpt(line, 80));
@@ -129,7 +133,7 @@ Job read_job(std::string_view line) {
   job.min_cpus_per_node = count_of(fields[min_cpus], 1);
   job.tasks_per_node = count_of(fields[tasks_per_node], 0);
   read_memory(job, bytes_of(fields[min_memory]), bytes_of(tres_value(fields[tres], "mem")), cpus);
-  job.exclusive = fields[oversubscribe] == "NO" || fields[oversubscribe] == "EXCLUSIVE";
+  job.exclusive = takes_whole_nodes(fields[sharing]) || (release < first_with_exclusive && fields[sharing] == "NO");
   job.gres_per_node = read_gres(fields[per_node]);
   job.gres_per_node.merge(read_gres(fields[per_socket]));
   job.gres_per_task = read_gres(fields[per_task]);
@@ -184,16 +188,22 @@ Node read_node(Record& record) {
 
 }  // namespace
 
-std::string job_format(std::string_view terminator) {
-  Names columns;
-  for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
-  return fmt::format("{},Account:{}", join(columns, ","), terminator);
+int release_in(std::string_view version) {
+  const auto parts = split(version.substr(version.rfind(' ') + 1), '.');
+  return parts.size() < 2 ? 0 : count_of(parts[0], 0) * 100 + count_of(parts[1], 0);
 }
 
-std::vector<Job> read_jobs(std::string_view squeue, std::string_view terminator) {
+std::string job_format(std::string_view terminator, int release) {
+  Names columns;
+  for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
+  if (release >= first_with_exclusive) columns[sharing] = fmt::format("Exclusive:{}", field_end);
+return fmt::format("{},Account:{}", join(columns, ","), terminator);
+}
+
+std::vector<Job> read_jobs(std::string_view squeue, std::string_view terminator, int release) {
   std::vector<Job> jobs;
   for (auto end = squeue.find(terminator); end != npos; end = squeue.find(terminator)) {
-    jobs.push_back(read_job(squeue.substr(0, end)));
+    jobs.push_back(read_job(squeue.substr(0, end), release));
     squeue.remove_prefix(end + terminator.size());
   }
   if (!trim(squeue).empty()) throw Failure("squeue printed what ebb cannot read: '{}'", excerpt(squeue, 80));
@@ -224,6 +234,23 @@ std::vector<Node> read_nodes(std::string_view scontrol) {
 int requested_nodes(std::string_view tres) { return count_of(tres_value(tres, "node"), 1); }
 
 std::int64_t memory_in(std::string_view tres) { return bytes_of(tres_value(tres, "mem")); }
+
+std::pair<int, int> array_size(std::string_view tasks) {
+  const auto parts = split(tasks, '%');
+  std::int64_t count = 0;
+  for (const auto range : split(parts[0], ',')) {
+    const auto stepped = split(range, ':');
+    const auto ends = split(stepped[0], '-');
+    const auto number = [](std::string_view text) {
+      return std::clamp<std::int64_t>(to_integer(text).value_or(0), 0, unbounded);
+    };
+    const auto step = stepped.size() > 1 ? std::max<std::int64_t>(1, number(stepped[1])) : 1;
+    count += (std::max<std::int64_t>(0, number(ends.back()) - number(ends.front())) / step) + 1;
+  }
+  const auto throttle = parts.size() > 1 ? to_integer(parts[1]).value_or(0) : 0;
+  return {std::min<std::int64_t>(count, unbounded),
+          throttle > 0 ? std::min<std::int64_t>(throttle, unbounded) : unbounded};
+}
 
 std::optional<Duration> read_span(std::string_view text) {
   const auto days = split(text, '-');
@@ -279,7 +306,7 @@ Configuration read_configuration(std::string_view config, std::string_view parti
   if (configuration.get("SelectType").empty()) throw Failure("scontrol printed no configuration");
   for (auto& partition : read_records(partitions)) {
     configuration.partitions.push_back(partition["PartitionName"]);
-    if (partition["OverSubscribe"] == "EXCLUSIVE")
+    if (partition["OverSubscribe"] == "EXCLUSIVE" || takes_whole_nodes(partition["Exclusive"]))
       configuration.exclusive_partitions.push_back(partition["PartitionName"]);
   }
   return configuration;

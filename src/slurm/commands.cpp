@@ -19,7 +19,8 @@ class CommandController : public Controller {
   Task<Activity> activity() override { co_return read_activity(co_await ask("sdiag")); }
 
   Task<Configuration> configuration() override {
-    const std::string config = co_await ask("scontrol show config");
+    release_ = release_in(trim(co_await ask("squeue --version")));
+const std::string config = co_await ask("scontrol show config");
     co_return read_configuration(config, co_await ask("scontrol --all --oneliner show partition"));
   }
 
@@ -27,7 +28,7 @@ class CommandController : public Controller {
     std::random_device random;
     const std::string terminator = fmt::format("~{:08x}{:08x}", random(), random());
     auto jobs = read_jobs(
-        co_await ask("squeue --all --noheader --states=all --Format", job_format(terminator)), terminator);
+        co_await ask("squeue --all --noheader --states=all --Format", job_format(terminator, release_)), terminator, release_);
     co_await add_exclusions(&jobs);
     co_return jobs;
   }
@@ -141,6 +142,7 @@ class CommandController : public Controller {
   io::Environment environment_;
   Duration timeout_;
   LoadMeter meter_;
+  int release_ = 0;  // of the commands, as of the latest configuration()
   std::unordered_map<std::string, std::string> exclusions_;
 };
 

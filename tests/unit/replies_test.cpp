@@ -1,3 +1,5 @@
+#include <boost/algorithm/string/replace.hpp>
+
 #include "check.hpp"
 #include "ebb/pool/pacer.hpp"
 #include "ebb/probes/dask_replies.hpp"
@@ -36,11 +38,11 @@ TEST_CASE("the replies of both Dask versions read the same") {
         std::tuple("a", 1, 1, 1, 1 << 30));
   for (std::size_t cut = 0; cut < html.find("</table>"); cut += 7)
     CHECK_THROWS(dask::read_workers_page(html.substr(0, cut)));
-  for (const char* bad : {"{}", "[]", "", R"({"tasks": "x"})"}) CHECK_THROWS(dask::read_counts(bad));
+for (const char* bad : {"{}", "[]", "", R"({"tasks": "x"})"}) CHECK_THROWS(dask::read_counts(bad));
 }
 
 TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
-  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error", "~"));
+  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error", "~", 2205));
   CHECK_THROWS(slurm::read_nodes(""));
   CHECK_THROWS(slurm::read_nodes("NodeName=a CPUTot=2"));
   CHECK_THROWS(slurm::read_activity(""));
@@ -49,10 +51,38 @@ TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
   CHECK(std::tuple(nodes.at(0).state, nodes[0].reason) == std::tuple("IDLE", "x State=DOWN"));
 }
 
+TEST_CASE("whether a job takes whole nodes is read from the field that its release has") {
+  CHECK(std::pair(slurm::release_in("slurm-wlm 22.05.8"), slurm::release_in("26.05.0-0rc1")) == std::pair(2205, 2605));
+  const auto is_exclusive = [](int release, const std::string& field, const std::string& value) {
+    std::string line;
+    const std::string format = slurm::job_format("~", release);
+    for (const auto column : split(format, ',')) {
+      line += column.starts_with(field) ? value : "1";
+      line += column.back();
+    }
+    return slurm::read_jobs(line, "~", release).at(0).exclusive;
+  };
+  CHECK((is_exclusive(2511, "OverSubscribe", "NO") && !is_exclusive(2511, "OverSubscribe", "OK")));
+  CHECK((is_exclusive(2605, "Exclusive", "NODE") && !is_exclusive(2605, "Exclusive", "NO")));
+  CHECK_FALSE(is_exclusive(2605, "OverSubscribe", "NO"));
+  const auto configuration = slurm::read_configuration(
+      "SelectType = select/cons_tres", "PartitionName=a OverSubscribe=NO Exclusive=NODE\nPartitionName=b Exclusive=NO");
+  CHECK(configuration.exclusive_partitions == Names{"a"});
+}
+
+TEST_CASE("the workers page's times are read in each of Dask's spellings") {
+  const auto silence = [](const char* text) {
+    const auto html = boost::replace_all_copy(fixture("dask/2026.8.0-workers.html"), "229.91 ms", text);
+    return probes::dask::read_workers_page(html).rows.at(0).silent_for;
+  };
+  CHECK((silence("20m 34s") == 1234s && silence("3hr 25m") == 205min && silence("1.50 s") == 1500ms));
+  CHECK((silence("-1e30 us") == 0s && silence("3000d 6hr") == 24h));
+}
+
 TEST_CASE("generic resources, arrays and constraints read in all their spellings") {
   CHECK(slurm::read_gres("gpu:a100:2(S:0,1),gres/fpga=1K,gres:nic") ==
         slurm::Gres{{"gpu", 2}, {"gpu:a100", 2}, {"fpga", 1024}, {"nic", 1}});
-  CHECK(probes::slurm::array_size("0-90:10,95%4") == std::pair(11, 4));
+  CHECK(slurm::array_size("0-90:10,95%4") == std::pair(11, 4));
   const auto allows = [](const char* text) { return slurm::Constraint(text).allows({"a", "b"}); };
   CHECK((allows("a&b") && allows("c|a") && allows("(c|a)&b") && allows("[c|b]") && allows("")));
   CHECK_FALSE((allows("a&c") || allows("a|b&c")));

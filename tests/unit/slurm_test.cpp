@@ -1,5 +1,6 @@
 #include "check.hpp"
 #include "ebb/slurm/json_output.hpp"
+#include "probes/slurm/check.hpp"
 #include "probes/slurm/queue.hpp"
 
 namespace ebb::test {
@@ -67,6 +68,24 @@ TEST_CASE("a limit that showed while a node was up is remembered once it is gone
   CHECK_HAS(site.observe({waiting_for("Priority")}, Instant{10min}).blocked.at(0).cause,
             "QOSMaxCpuPerJobLimit");
   CHECK(site.observe({waiting_for("Priority")}, Instant{11min}, 1).demand.size() == 1);
+}
+
+TEST_CASE("a job that the topology has no room for wants nodes") {
+  CHECK(Site().observe({waiting_for("No suitable topology unit found for segment")}).demand.size() == 1);
+}
+
+TEST_CASE("settings of other releases that would defeat ebb are named") {
+  const auto findings = [](std::map<std::string, std::string> settings, bool power_saving = false) {
+    std::string text;
+    for (const auto& finding : probes::slurm::check_configuration({false, std::move(settings), {}, {}}, power_saving, 0))
+      text += finding.text + "\n";
+    return text;
+  };
+  CHECK_HAS(findings({{"SchedulerParameters", "bf_continue,extra_constraints"}}), "without extra_constraints");
+  CHECK_HAS(findings({{"SlurmctldParameters", "rl_enable"}}), "SlurmctldParameters=rl_enable,rl_refill_rate=20");
+  CHECK_FALSE(contains(findings({{"SlurmctldParameters", "rl_enable,rl_refill_rate=50"}}), "rl_"));
+  CHECK_HAS(findings({{"SLURM_VERSION", "22.05.8"}}, true), "PrivateData=cloud");
+  CHECK_FALSE(contains(findings({{"SLURM_VERSION", "23.02.1"}}, true), "PrivateData"));
 }
 
 TEST_CASE("a reason, state or GRES that ebb does not know starts nothing, stops nothing, and is named") {

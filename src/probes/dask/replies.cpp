@@ -71,11 +71,12 @@ std::string text_of(std::string_view element) {
 }
 
 // An unreadable time counts as none, which can only keep a worker alive.
-Duration duration_in(const std::string& text) {
+Duration duration_in(std::string text) {
   if (text.ends_with(" us"))
-    return from_seconds(std::min(1e3, to_number(words(text).front()).value_or(0)) / 1e6);
+    return from_seconds(std::clamp(to_number(words(text).front()).value_or(0), 0.0, 1e3) / 1e6);
+  boost::replace_first(text, "hr", "h");
   try {
-    return parse_duration(text);
+    return std::min<Duration>(parse_duration(text), 24h);  // so that all workers' add up
   } catch (const Failure&) {
     return 0s;
   }

@@ -3,17 +3,26 @@
 #include <fmt/core.h>
 
 #include "ebb/model/units.hpp"
+#include "ebb/slurm/command_output.hpp"
 
 namespace ebb::probes::slurm {
 namespace {
 
-std::optional<std::int64_t> scheduler_parameter(const Configuration& configuration, std::string_view name) {
-  const std::string parameters = lower(configuration.get("SchedulerParameters"));
+bool lists(const Configuration& configuration, const std::string& key, std::string_view item) {
+  return contains(lower(configuration.get(key)), item);
+}
+
+std::optional<std::int64_t> parameter_in(const Configuration& configuration, const std::string& key, std::string_view name) {
+  const std::string parameters = lower(configuration.get(key));
   for (const auto parameter : split(parameters, ',')) {
     const auto sides = split(parameter, '=');
     if (sides.front() == name) return to_integer(sides.back());
   }
   return std::nullopt;
+}
+
+std::optional<std::int64_t> scheduler_parameter(const Configuration& configuration, std::string_view name) {
+  return parameter_in(configuration, "SchedulerParameters", name);
 }
 
 // A line of slurm.conf with one more item in its list, or another value for one.
@@ -38,7 +47,16 @@ pool::Findings check_configuration(const Configuration& configuration, bool powe
   const auto add = [&](Level level, std::string_view trouble, std::string_view line) {
     findings.push_back({level, fmt::format("{}; in slurm.conf, write: {}", trouble, line)});
   };
+  constexpr std::int64_t busiest_rate = 20;  // requests a second
+  if (lists(configuration, "SlurmctldParameters", "rl_enable") &&
+      parameter_in(configuration, "SlurmctldParameters", "rl_refill_rate") < busiest_rate) {
+    add(Level::warning, "unless ebb runs as SlurmUser, the limit on requests will slow it down",
+        with_item(configuration, "SlurmctldParameters", fmt::format("rl_refill_rate={}", busiest_rate)));
+  }
   if (power_saving) {
+    if (release_in(configuration.get("SLURM_VERSION")) < 2302 && !lists(configuration, "PrivateData", "cloud")) {
+      add(Level::warning, "this release hides cloud nodes that are powered down", "PrivateData=cloud");
+    }
     if (configuration.get("SuspendProgram").empty() || configuration.get("SuspendTime") == "INFINITE") {
       add(Level::error, "power_saving is set, but Slurm's own is off",
           "ResumeProgram, SuspendProgram and SuspendTime=3600");
@@ -49,7 +67,11 @@ pool::Findings check_configuration(const Configuration& configuration, bool powe
     add(Level::error, "there is no room for the dynamic nodes and their placeholders",
         fmt::format("MaxNodeCount={}", nodes_at_most));
   }
-  if (configuration.get("ReturnToService") != "2") {
+  if (lists(configuration, "SchedulerParameters", "extra_constraints")) {
+    add(Level::error, "Slurm would refuse the mark that ebb writes in a node's Extra field",
+        "SchedulerParameters without extra_constraints");
+  }
+if (configuration.get("ReturnToService") != "2") {
     add(Level::error, "a node that ebb starts would stay down", "ReturnToService=2");
   }
   if (!configuration.get("SuspendProgram").empty() || !configuration.get("ResumeProgram").empty()) {

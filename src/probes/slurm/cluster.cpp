@@ -30,23 +30,25 @@ Names partitions_holding(const std::vector<Node>& nodes, const NodeShapes& shape
 }
 
 void add_notices(const Node& node, const Marks& marks, Observation& observation) {
-  const auto add = [&](std::string key, std::string text) {
-    if (std::ranges::find(observation.notices, key, &Notice::key) != observation.notices.end()) return;
-    observation.notices.push_back({std::move(key), std::move(text)});
-  };
   if (const auto state = Marks::unknown_state(node)) {
-    add("state " + *state,
-        fmt::format("{} has the state {}, which ebb does not know; such nodes are neither started "
-                    "nor stopped",
-                    node.name, excerpt(*state)));
+    notice_once(observation, "state " + *state,
+                fmt::format("{} has the state {}, which ebb does not know; such nodes are neither started "
+                            "nor stopped",
+                            node.name, excerpt(*state)));
   }
   if (marks.is_rival(node)) {
-    add("rivals", fmt::format("{} was started by another daemon or pool ({}), and is left alone", node.name,
-                              excerpt(node.extra)));
+    notice_once(observation, "rivals",
+                fmt::format("{} was started by another daemon or pool ({}), and is left alone", node.name,
+                            excerpt(node.extra)));
   }
 }
 
 }  // namespace
+
+void notice_once(Observation& observation, std::string key, std::string text) {
+  if (std::ranges::find(observation.notices, key, &Notice::key) != observation.notices.end()) return;
+  observation.notices.push_back({std::move(key), std::move(text)});
+}
 
 Cluster survey(const std::vector<Node>& nodes, const std::vector<Job>& jobs, const NodeShapes& shapes,
                const Marks& marks, Names partitions, Observation& observation) {

@@ -30,4 +30,7 @@ using NodeShapes = std::unordered_map<std::string, std::string>;
 Cluster survey(const std::vector<Node>& nodes, const std::vector<Job>& jobs, const NodeShapes& shapes,
                const Marks& marks, Names partitions, Observation& observation);
 
+// Adds the notice, unless there is one with its key.
+void notice_once(Observation& observation, std::string key, std::string text);
+
 }  // namespace ebb::probes::slurm

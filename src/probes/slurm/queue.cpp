@@ -5,6 +5,7 @@
 
 #include "ebb/model/failure.hpp"
 #include "ebb/model/units.hpp"
+#include "ebb/slurm/command_output.hpp"
 #include "needs.hpp"
 
 namespace ebb::probes::slurm {
@@ -39,6 +40,7 @@ const Names other_reasons{"Dependency",
                           "SchedDefer",
                           "FedJobLock",
                           "DeadLine",
+"Constraints", "FrontEndDown", "JobLaunchFailure", "MpiPortsBusy", "Power",
                           "TimeLimit"};
 
 bool starts_with_any(std::string_view text, const Names& prefixes) {
@@ -62,11 +64,6 @@ int take_licenses(const Job& job, int copies, std::map<std::string, std::int64_t
   return copies;
 }
 
-void notice_once(Observation& observation, std::string key, std::string text) {
-  if (std::ranges::find(observation.notices, key, &Notice::key) != observation.notices.end()) return;
-  observation.notices.push_back({std::move(key), std::move(text)});
-}
-
 // The waiting jobs of the pool's partitions, most urgent first. The components of a heterogeneous job are
 // one.
 std::vector<std::vector<const Job*>> waiting_jobs(const std::vector<Job>& jobs, const Cluster& cluster) {
@@ -87,23 +84,6 @@ std::vector<std::vector<const Job*>> waiting_jobs(const std::vector<Job>& jobs, 
 }
 
 }  // namespace
-
-std::pair<int, int> array_size(std::string_view tasks) {
-  const auto parts = split(tasks, '%');
-  std::int64_t count = 0;
-  for (const auto range : split(parts[0], ',')) {
-    const auto stepped = split(range, ':');
-    const auto ends = split(stepped[0], '-');
-    const auto number = [](std::string_view text) {
-      return std::clamp<std::int64_t>(to_integer(text).value_or(0), 0, unbounded);
-    };
-    const auto step = stepped.size() > 1 ? std::max<std::int64_t>(1, number(stepped[1])) : 1;
-    count += (std::max<std::int64_t>(0, number(ends.back()) - number(ends.front())) / step) + 1;
-  }
-  const auto throttle = parts.size() > 1 ? to_integer(parts[1]).value_or(0) : 0;
-  return {std::min<std::int64_t>(count, unbounded),
-          throttle > 0 ? std::min<std::int64_t>(throttle, unbounded) : unbounded};
-}
 
 void QueueReader::read(Queue queue, const Cluster& cluster, Observation& observation) {
   std::unordered_map<std::string_view, int> array_slots_used;
@@ -174,7 +154,8 @@ std::optional<std::string> QueueReader::obstacle(const Job& job, const Queue& qu
   if (auto limit = remembered_limit(job, queue)) return limit;
   // With no node up, Slurm never gets to replace a begin time that has passed.
   const bool has_begun = job.reason == "BeginTime" && job.eligible_at;
-  if (has_begun || starts_with_any(job.reason, wants_nodes)) {
+  // From 26.05, a sentence of the topology plugin's may stand in place of "Resources".
+  if (has_begun || starts_with_any(job.reason, wants_nodes) || contains(lower(job.reason), "topology")) {
     // Slurm gives an array its eligible time only when it first tries to schedule it.
     if (job.eligible_at || (!job.array_tasks.empty() && job.reservation.empty())) return std::nullopt;
     return "Slurm does not count it as eligible yet";

@@ -33,7 +33,4 @@ class QueueReader {
   std::unordered_map<std::string, Limit> limits_;
 };
 
-// How many tasks "1-50:2,60%4" names, and how many of them may run at once.
-std::pair<int, int> array_size(std::string_view tasks);
-
 }  // namespace ebb::probes::slurm

@@ -83,7 +83,9 @@ void equip(policy::Pool& pool, const Recipe& recipe, const std::string& space, c
         dynamic_cast<const scalers::KubernetesRecipe&>(*settings));
     scaler->access = recipe.access;
     scaler->space = space;
-    scaler->watch_scope = recipe.scope_of(space);
+    // In a namespace of the policy's, the scalers share a watch of ebb's own pods, and no other pod wakes
+    // them.
+    if (recipe.scope_of(space) != space) scaler->watch_scope = recipe.scope_of(space);
     if (sighting.service != nullptr)
       scaler->owner_reference = reference_to(*sighting.service, "v1", "Service");
     try {

@@ -73,14 +73,28 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
  private:
   [[nodiscard]] const Recipe& recipe() const { return recipe_of(*policy_); }
 
+  // Until every cluster's workers have been listed, nobody knows how many there are.
   [[nodiscard]] int room() const {
-    std::ptrdiff_t room = policy_->max;
-    for (const auto& [name, cluster] : clusters_) {
-      // Until every cluster's workers have been listed, nobody knows how many there are.
-      if (!cluster->pool().has_listed()) return 0;
-      room -= std::ssize(cluster->pool().fleet().workers());
+    return workers_ >= unbounded ? 0 : policy_->max - static_cast<int>(workers_);
+  }
+
+  // A pool asks before each plan, so only it and the one that asked last can have started workers. Counting
+  // all of a thousand clusters each time would take most of a core.
+  int room_for(const std::string& pool) {
+    recount(std::exchange(last_to_ask_, pool));
+    recount(pool);
+    return room();
+  }
+
+  void recount(const std::string& name) {
+    workers_ -= counted_[name];
+    const auto cluster = clusters_.find(name);
+    if (cluster == clusters_.end()) {
+      counted_.erase(name);
+      return;
     }
-    return static_cast<int>(room);
+    const pool::Pool& pool = cluster->second->pool();
+    workers_ += counted_[name] = pool.has_listed() ? std::ssize(pool.fleet().workers()) : unbounded;
   }
 
   std::shared_ptr<Scope> scope_of(const std::string& space) {
@@ -201,6 +215,7 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
       } else if (cluster.pool().has_listed() && cluster.pool().fleet().workers().empty()) {
         io::log(pool, {Level::info, "forgotten", "the cluster is gone, or no longer matches"});
         clusters_.erase(pool);
+        recount(pool);
         remembered_.erase(pool);
         site_.store->remove_pool(pool);
       }
@@ -224,10 +239,13 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
                  bool matches) {
     auto& cluster = clusters_[pool];
     if (!cluster) {
-      const auto room = [weak = weak_from_this()] { return weak.expired() ? 0 : weak.lock()->room(); };
+      const auto room = [weak = weak_from_this(), pool] {
+        return weak.expired() ? 0 : weak.lock()->room_for(pool);
+      };
       cluster = std::make_unique<Cluster>(site_, pool, place, room);
     }
     cluster->update(policy_, sighting, matches);
+    recount(pool);
     if (remembered_.insert(pool).second) {
       io::log(pool, {Level::info, "discovered", "found a Dask cluster"});
       cluster->pool().set_hold(hold_);
@@ -253,6 +271,10 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
   std::map<std::string, kube::Protection> protections_;
   std::set<std::string> remembered_;  // the names of the pools, also from before a restart
   std::map<std::string, std::unique_ptr<Cluster>> clusters_;
+
+  std::map<std::string, std::int64_t> counted_;  // each cluster's part in workers_
+  std::int64_t workers_ = 0;
+  std::string last_to_ask_;
 };
 
 }  // namespace

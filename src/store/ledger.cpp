@@ -15,9 +15,9 @@ namespace {
 // that is read, which here would be most of the time.
 class Cursor {
  public:
-  Cursor(SQLite::Database& database, const char* sql, std::int64_t first, std::int64_t last) {
+  Cursor(SQLite::Database& database, const std::string& sql, std::int64_t first, std::int64_t last) {
     sqlite3_stmt* prepared = nullptr;
-    database.check(sqlite3_prepare_v2(database.getHandle(), sql, -1, &prepared, nullptr));
+    database.check(sqlite3_prepare_v2(database.getHandle(), sql.c_str(), -1, &prepared, nullptr));
     statement_.reset(prepared);
     sqlite3_bind_int64(prepared, 1, first);
     sqlite3_bind_int64(prepared, 2, last);
@@ -30,13 +30,22 @@ class Cursor {
     worker_ = result == SQLITE_ROW ? number(0) : cost::open_ended;
   }
 
+  // Passes over the rows of all earlier workers.
+  void skip_to(std::int64_t worker) {
+    if (worker_ >= worker) return;
+    sqlite3_reset(statement_.get());
+    sqlite3_bind_int64(statement_.get(), 1, worker);
+    next();
+  }
+
   [[nodiscard]] std::int64_t worker() const { return worker_; }
   [[nodiscard]] std::int64_t number(int column) const {
     return sqlite3_column_int64(statement_.get(), column);
   }
   [[nodiscard]] std::string_view text(int column) const {
-    const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
-    return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+    sqlite3_value* value = sqlite3_column_value(statement_.get(), column);
+    const auto* bytes = static_cast<const char*>(sqlite3_value_blob(value));
+    return {bytes, static_cast<std::size_t>(sqlite3_value_bytes(value))};
   }
 
  private:
@@ -51,27 +60,48 @@ Phase phase_named(std::string_view name) {
   return name == "boot" ? Phase::boot : Phase::queued;
 }
 
+// Each column costs as much to read as to add up, so the names are read only for the grouping by them.
+struct KeyColumn {
+  const char* sql = "";
+  std::string cost::Life::* of_worker = nullptr;
+  std::string Run::* of_run = nullptr;
+};
+
+KeyColumn key_column(cost::Grouping by) {
+  using enum cost::Grouping;
+  if (by == worker) return {", name", &cost::Life::name};
+  if (by == space) return {", namespace", &cost::Life::space};
+  if (by == job) return {", job", nullptr, &Run::job};
+  if (by == user) return {", user", nullptr, &Run::user};
+  if (by == account) return {", account", nullptr, &Run::account};
+  return {};
+}
+
 // Walks the three tables side by side, in one snapshot.
 cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::Query& query,
                   std::int64_t first, std::int64_t last) {
+  // Most of an old ledger lies before today, or this month.
+  const std::string recent =
+      query.since > 0 ? fmt::format("AND (ended IS NULL OR ended + minimum > {})", query.since) : "";
+  const KeyColumn key = key_column(query.by);
   Cursor workers(database,
-                 "SELECT id, pool, shape, name, namespace, ended, minimum, estimated FROM workers WHERE id "
-                 "BETWEEN ? AND ? ORDER BY id",
+                 fmt::format("SELECT id, pool, shape, ended, minimum, estimated {} FROM workers "
+                             "WHERE id BETWEEN ? AND ? {} ORDER BY id",
+                             key.of_worker != nullptr ? key.sql : "", recent),
                  first, last);
   Cursor spans(database,
                "SELECT worker, began, phase FROM spans WHERE worker BETWEEN ? AND ? ORDER BY worker, began",
                first, last);
   Cursor runs(database,
-              "SELECT worker, job, user, account, began, ended, share, estimated FROM runs WHERE worker "
-              "BETWEEN ? AND ? ORDER BY worker, began",
+              fmt::format("SELECT worker, began, ended, share, estimated {} FROM runs "
+                          "WHERE worker BETWEEN ? AND ? ORDER BY worker, began",
+                          key.of_run != nullptr ? key.sql : ""),
               first, last);
   const cost::History unpriced;
   const cost::History* history = &unpriced;
   cost::Tally sums(query);
   cost::Life life;
-  const auto text_if = [&](cost::Grouping by, const Cursor& cursor, int column) {
-    return query.by == by ? cursor.text(column) : "";
-  };
+
   for (; workers.worker() != cost::open_ended; workers.next()) {
     if (const auto pool = workers.text(1), shape = workers.text(2);
         pool != life.pool || shape != life.shape) {
@@ -80,23 +110,24 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
       const auto found = prices.find({std::string(entry_of(pool)), life.shape});
       history = found == prices.end() ? &unpriced : &found->second;
     }
-    life.name = text_if(cost::Grouping::worker, workers, 3);
-    life.space = text_if(cost::Grouping::space, workers, 4);
-    const Millis ended = workers.number(5);
+    if (key.of_worker != nullptr) life.*key.of_worker = workers.text(6);
+    const Millis ended = workers.number(3);
     life.ended = ended == 0 ? cost::open_ended : ended;
-    life.minimum = workers.number(6);
-    life.estimated = workers.number(7) != 0;
+    life.minimum = workers.number(4);
+    life.estimated = workers.number(5) != 0;
     life.spans.clear();
     life.runs.clear();
+    spans.skip_to(workers.worker());
+    runs.skip_to(workers.worker());
     for (; spans.worker() <= workers.worker(); spans.next())
       life.spans.push_back({spans.number(1), phase_named(spans.text(2))});
     for (; runs.worker() <= workers.worker(); runs.next()) {
-      const Millis run_ended = runs.number(5);
-      life.runs.push_back({std::string(text_if(cost::Grouping::job, runs, 1)),
-                           std::string(text_if(cost::Grouping::user, runs, 2)),
-                           std::string(text_if(cost::Grouping::account, runs, 3)), runs.number(4),
-                           run_ended == 0 ? std::nullopt : std::optional(run_ended), runs.number(6),
-                           runs.number(7) != 0});
+      Run& run = life.runs.emplace_back();
+      run.began = runs.number(1);
+      if (const Millis run_ended = runs.number(2); run_ended != 0) run.ended = run_ended;
+      run.share = runs.number(3);
+      run.estimated = runs.number(4) != 0;
+      if (key.of_run != nullptr) run.*key.of_run = runs.text(5);
     }
     sums.add(life, *history);
   }

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "check.hpp"
+#include "ebb/store/ledger.hpp"
 
 namespace ebb::test {
 namespace {
@@ -39,6 +40,21 @@ TEST_CASE("a worker's life is stored as spans, and a lost one is cut back") {
   CHECK(database.execAndGet("SELECT group_concat(phase || ' ' || began || '-' || ended) FROM spans")
             .getString() == "boot 0-10000,busy 10000-25000");
   CHECK(database.execAndGet("SELECT ended || ' ' || estimated FROM workers").getString() == "25000 1");
+}
+
+TEST_CASE("the cost since a time passes over old workers, and no others") {
+  const TemporaryDatabase temporary;
+  store::open_database(temporary.file)->exec(R"(
+    INSERT INTO workers (id, pool, shape, name, began, ended, minimum, estimated) VALUES
+      (1, 'p', 's', 'old', 0, 1000, 0, 0), (2, 'p', 's', 'running', 0, NULL, 0, 0), (3, 'p', 's', 'old', 0, 2000, 0, 0),
+      (4, 'p', 's', 'prepaid', 1000, 2000, 6000, 0), (5, 'p', 's', 'old', 0, 5000, 0, 0), (6, 'p', 's', 'old', 0, 10, 0, 0),
+      (7, 'p', 's', 'recent', 6000, 7000, 0, 0);
+    INSERT INTO spans SELECT id, began, ended, 'idle' FROM workers)");
+  std::map<std::string, double> seconds;
+  for (const auto& row :
+       store::read_costs(temporary.file, {.by = cost::Grouping::worker, .since = 5000, .now = 9000}))
+    seconds[row.key] = row.seconds;
+  CHECK(seconds == std::map<std::string, double>{{"running", 4}, {"prepaid", 2}, {"recent", 1}});
 }
 
 TEST_CASE("a database of each earlier format opens whole") {

@@ -60,7 +60,7 @@ char decimal_mark_of(std::string_view number) {
 Price price_in(std::string text, char usual) {
   char mark = decimal_mark_of(text);
   if (const auto at = text.find_first_of(".,"); mark == 0 && at != std::string::npos) {
-    if (text[at] != usual) {
+    if (text[at] != usual && text.find_first_not_of("0123456789.,") == std::string::npos) {
       throw Failure("'{0}' could be {1}.{2} or {1}{2}; write one of those with a decimal '{3}'",
                     excerpt(text), text.substr(0, at), text.substr(at + 1), usual);
     }

@@ -24,7 +24,8 @@ Json parse_json(std::string_view text, std::string_view what) {
   Json value = Json::parse(text, nullptr, false);
   // Some servers pass users' bytes on as they are, UTF-8 or not.
   if (value.is_discarded())
-    value = Json::parse(boost::locale::conv::utf_to_utf<char>(text.data(), text.data() + text.size()), nullptr, false);
+    value = Json::parse(boost::locale::conv::utf_to_utf<char>(text.data(), text.data() + text.size()),
+                        nullptr, false);
   if (value.is_discarded()) throw Failure("{} is not JSON", what);
   return value;
 }

@@ -38,7 +38,9 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string_view trim(std::string_view text) {
   // Several times quicker than find_first_not_of, and the readers of large replies spend their time here.
-  const auto is_blank = [](char letter) { return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n'; };
+  const auto is_blank = [](char letter) {
+    return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+  };
   while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
   while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
   return text;

@@ -133,7 +133,8 @@ Job read_job(std::string_view line, int release) {
   job.min_cpus_per_node = count_of(fields[min_cpus], 1);
   job.tasks_per_node = count_of(fields[tasks_per_node], 0);
   read_memory(job, bytes_of(fields[min_memory]), bytes_of(tres_value(fields[tres], "mem")), cpus);
-  job.exclusive = takes_whole_nodes(fields[sharing]) || (release < first_with_exclusive && fields[sharing] == "NO");
+  job.exclusive =
+      takes_whole_nodes(fields[sharing]) || (release < first_with_exclusive && fields[sharing] == "NO");
   job.gres_per_node = read_gres(fields[per_node]);
   job.gres_per_node.merge(read_gres(fields[per_socket]));
   job.gres_per_task = read_gres(fields[per_task]);
@@ -197,7 +198,7 @@ std::string job_format(std::string_view terminator, int release) {
   Names columns;
   for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
   if (release >= first_with_exclusive) columns[sharing] = fmt::format("Exclusive:{}", field_end);
-return fmt::format("{},Account:{}", join(columns, ","), terminator);
+  return fmt::format("{},Account:{}", join(columns, ","), terminator);
 }
 
 std::vector<Job> read_jobs(std::string_view squeue, std::string_view terminator, int release) {

@@ -20,7 +20,7 @@ class CommandController : public Controller {
 
   Task<Configuration> configuration() override {
     release_ = release_in(trim(co_await ask("squeue --version")));
-const std::string config = co_await ask("scontrol show config");
+    const std::string config = co_await ask("scontrol show config");
     co_return read_configuration(config, co_await ask("scontrol --all --oneliner show partition"));
   }
 
@@ -28,7 +28,8 @@ const std::string config = co_await ask("scontrol show config");
     std::random_device random;
     const std::string terminator = fmt::format("~{:08x}{:08x}", random(), random());
     auto jobs = read_jobs(
-        co_await ask("squeue --all --noheader --states=all --Format", job_format(terminator, release_)), terminator, release_);
+        co_await ask("squeue --all --noheader --states=all --Format", job_format(terminator, release_)),
+        terminator, release_);
     co_await add_exclusions(&jobs);
     co_return jobs;
   }

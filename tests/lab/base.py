@@ -56,6 +56,18 @@ def processes():
     return found
 
 
+def footprint(pid):
+    """Megabytes resident, and open descriptors."""
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") / 1e6, len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def processor_seconds(pid):
+    """With those of the children that it has waited for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def is_in_a_lab(pid):
     """Kubernetes and systemd run in namespaces of their own, which their scripts take down."""
     try:

@@ -45,9 +45,18 @@ class Dask:
             environment |= self.plugin_environment | {"EBB_DASK_TOKEN_FILE": str(token)}
             command.append("--preload=ebb_dask.scheduler")
         self.log = (folder / "dask.log").open("a")
-        self.scheduler = subprocess.Popen(command, env=environment, stderr=self.log)
-        self.client = Client(self.python, self.address, folder, self.log)
+        self.command, self.environment = command, environment
+        self.start()
+
+    def start(self):
+        self.scheduler = subprocess.Popen(self.command, env=self.environment, stderr=self.log)
+        self.client = Client(self.python, self.address, self.folder, self.log)
         until(self.answers)
+
+    def kill(self):
+        for process in (self.scheduler, self.client.process):
+            process.kill()
+            process.wait()
 
     def answers(self):
         try:

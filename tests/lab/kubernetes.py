@@ -1,7 +1,9 @@
+import http.client
 import itertools
 import json
 import os
 import signal
+import ssl
 import subprocess
 import sys
 
@@ -46,8 +48,12 @@ class Kubernetes:
         assert not check or done.returncode == 0, done.stderr
         return (done.stdout if check else done.stdout + done.stderr).strip()
 
+    def process(self, program):
+        (pid,) = (pid for pid, words in processes().items() if words[0] == program)
+        return pid
+
     def restart_api_server(self):
-        (pid,) = (pid for pid, words in processes().items() if words[0] == "kube-apiserver")
+        pid = self.process("kube-apiserver")
         os.kill(pid, signal.SIGKILL)
         until(lambda: pid not in processes() and self.kubectl("get", "--raw", "/readyz", check=False) == "ok")
 
@@ -170,6 +176,24 @@ class Namespace:
         if scales:
             entry = self.pool("") | entry | {"scaler": {"type": "kubernetes"}}
         return entry | more
+
+
+class Api:
+    """One connection under a namespace's account, for more calls than kubectl is quick enough for."""
+
+    def __init__(self, namespace):
+        self.prefix = f"/api/v1/namespaces/{namespace.name}/"
+        self.token = (namespace.folder / "token").read_text()
+        context = ssl.create_default_context(cafile=namespace.cluster.authority)
+        self.connection = http.client.HTTPSConnection(HOST, 6443, context=context)
+
+    def call(self, method, path, body):
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
+        self.connection.request(method, self.prefix + path, json.dumps(body), headers)
+        reply = self.connection.getresponse()
+        text = reply.read()
+        assert reply.status < 300, text
 
 
 class Tenant:

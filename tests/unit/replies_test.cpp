@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "check.hpp"
+#include "ebb/cost/price_text.hpp"
 #include "ebb/pool/pacer.hpp"
 #include "ebb/probes/dask_replies.hpp"
 #include "ebb/slurm/command_output.hpp"
@@ -38,7 +39,7 @@ TEST_CASE("the replies of both Dask versions read the same") {
         std::tuple("a", 1, 1, 1, 1 << 30));
   for (std::size_t cut = 0; cut < html.find("</table>"); cut += 7)
     CHECK_THROWS(dask::read_workers_page(html.substr(0, cut)));
-for (const char* bad : {"{}", "[]", "", R"({"tasks": "x"})"}) CHECK_THROWS(dask::read_counts(bad));
+  for (const char* bad : {"{}", "[]", "", R"({"tasks": "x"})"}) CHECK_THROWS(dask::read_counts(bad));
 }
 
 TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
@@ -52,7 +53,8 @@ TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
 }
 
 TEST_CASE("whether a job takes whole nodes is read from the field that its release has") {
-  CHECK(std::pair(slurm::release_in("slurm-wlm 22.05.8"), slurm::release_in("26.05.0-0rc1")) == std::pair(2205, 2605));
+  CHECK(std::pair(slurm::release_in("slurm-wlm 22.05.8"), slurm::release_in("26.05.0-0rc1")) ==
+        std::pair(2205, 2605));
   const auto is_exclusive = [](int release, const std::string& field, const std::string& value) {
     std::string line;
     const std::string format = slurm::job_format("~", release);
@@ -66,7 +68,8 @@ TEST_CASE("whether a job takes whole nodes is read from the field that its relea
   CHECK((is_exclusive(2605, "Exclusive", "NODE") && !is_exclusive(2605, "Exclusive", "NO")));
   CHECK_FALSE(is_exclusive(2605, "OverSubscribe", "NO"));
   const auto configuration = slurm::read_configuration(
-      "SelectType = select/cons_tres", "PartitionName=a OverSubscribe=NO Exclusive=NODE\nPartitionName=b Exclusive=NO");
+      "SelectType = select/cons_tres",
+      "PartitionName=a OverSubscribe=NO Exclusive=NODE\nPartitionName=b Exclusive=NO");
   CHECK(configuration.exclusive_partitions == Names{"a"});
 }
 
@@ -77,6 +80,13 @@ TEST_CASE("the workers page's times are read in each of Dask's spellings") {
   };
   CHECK((silence("20m 34s") == 1234s && silence("3hr 25m") == 205min && silence("1.50 s") == 1500ms));
   CHECK((silence("-1e30 us") == 0s && silence("3000d 6hr") == 24h));
+}
+
+TEST_CASE("no control character passes from a price file into a message") {
+  const auto read = [] {
+    cost::read_prices("time,price\n2027-01-01,\"1,2\x1b[\"", "p.csv", {}, cost::Calendar("UTC"));
+  };
+  CHECK_HAS(error_of(read), "'1,2 [' is not a price");
 }
 
 TEST_CASE("generic resources, arrays and constraints read in all their spellings") {

@@ -77,12 +77,15 @@ TEST_CASE("a job that the topology has no room for wants nodes") {
 TEST_CASE("settings of other releases that would defeat ebb are named") {
   const auto findings = [](std::map<std::string, std::string> settings, bool power_saving = false) {
     std::string text;
-    for (const auto& finding : probes::slurm::check_configuration({false, std::move(settings), {}, {}}, power_saving, 0))
+    for (const auto& finding :
+         probes::slurm::check_configuration({false, std::move(settings), {}, {}}, power_saving, 0))
       text += finding.text + "\n";
     return text;
   };
-  CHECK_HAS(findings({{"SchedulerParameters", "bf_continue,extra_constraints"}}), "without extra_constraints");
-  CHECK_HAS(findings({{"SlurmctldParameters", "rl_enable"}}), "SlurmctldParameters=rl_enable,rl_refill_rate=20");
+  CHECK_HAS(findings({{"SchedulerParameters", "bf_continue,extra_constraints"}}),
+            "without extra_constraints");
+  CHECK_HAS(findings({{"SlurmctldParameters", "rl_enable"}}),
+            "SlurmctldParameters=rl_enable,rl_refill_rate=20");
   CHECK_FALSE(contains(findings({{"SlurmctldParameters", "rl_enable,rl_refill_rate=50"}}), "rl_"));
   CHECK_HAS(findings({{"SLURM_VERSION", "22.05.8"}}, true), "PrivateData=cloud");
   CHECK_FALSE(contains(findings({{"SLURM_VERSION", "23.02.1"}}, true), "PrivateData"));

@@ -12,7 +12,8 @@ bool lists(const Configuration& configuration, const std::string& key, std::stri
   return contains(lower(configuration.get(key)), item);
 }
 
-std::optional<std::int64_t> parameter_in(const Configuration& configuration, const std::string& key, std::string_view name) {
+std::optional<std::int64_t> parameter_in(const Configuration& configuration, const std::string& key,
+                                         std::string_view name) {
   const std::string parameters = lower(configuration.get(key));
   for (const auto parameter : split(parameters, ',')) {
     const auto sides = split(parameter, '=');
@@ -54,7 +55,8 @@ pool::Findings check_configuration(const Configuration& configuration, bool powe
         with_item(configuration, "SlurmctldParameters", fmt::format("rl_refill_rate={}", busiest_rate)));
   }
   if (power_saving) {
-    if (release_in(configuration.get("SLURM_VERSION")) < 2302 && !lists(configuration, "PrivateData", "cloud")) {
+    if (release_in(configuration.get("SLURM_VERSION")) < 2302 &&
+        !lists(configuration, "PrivateData", "cloud")) {
       add(Level::warning, "this release hides cloud nodes that are powered down", "PrivateData=cloud");
     }
     if (configuration.get("SuspendProgram").empty() || configuration.get("SuspendTime") == "INFINITE") {
@@ -71,7 +73,7 @@ pool::Findings check_configuration(const Configuration& configuration, bool powe
     add(Level::error, "Slurm would refuse the mark that ebb writes in a node's Extra field",
         "SchedulerParameters without extra_constraints");
   }
-if (configuration.get("ReturnToService") != "2") {
+  if (configuration.get("ReturnToService") != "2") {
     add(Level::error, "a node that ebb starts would stay down", "ReturnToService=2");
   }
   if (!configuration.get("SuspendProgram").empty() || !configuration.get("ResumeProgram").empty()) {

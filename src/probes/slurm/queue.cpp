@@ -40,7 +40,11 @@ const Names other_reasons{"Dependency",
                           "SchedDefer",
                           "FedJobLock",
                           "DeadLine",
-"Constraints", "FrontEndDown", "JobLaunchFailure", "MpiPortsBusy", "Power",
+                          "Constraints",
+                          "FrontEndDown",
+                          "JobLaunchFailure",
+                          "MpiPortsBusy",
+                          "Power",
                           "TimeLimit"};
 
 bool starts_with_any(std::string_view text, const Names& prefixes) {

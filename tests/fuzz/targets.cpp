@@ -1,0 +1,139 @@
+// One libFuzzer target for each parser that ebb has of its own; EBB_FUZZ_TARGET picks one. A parser may
+// refuse its input with a Failure. Any other exception, and any broken promise below, is a finding.
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "ebb/cost/price_text.hpp"
+#include "ebb/model/failure.hpp"
+#include "ebb/model/hostlist.hpp"
+#include "ebb/model/units.hpp"
+#include "ebb/slurm/command_output.hpp"
+#include "ebb/slurm/features.hpp"
+#include "ebb/slurm/json_output.hpp"
+#include "probes/dask/demand.hpp"
+
+namespace ebb::fuzz {
+namespace {
+
+namespace dask = probes::dask;
+
+void promise(bool kept, const char* what) {
+  if (!kept) throw std::logic_error(what);
+}
+
+// So that one parser's refusal does not keep the input from the next.
+void unless_refused(const auto& parse) {
+  try {
+    parse();
+  } catch (const Failure& failure) {
+    promise(printable(failure.what()) == failure.what(), "a refusal is one printable line");
+  }
+}
+
+void hostlist(std::string_view text) {
+  const Names names = expand_hostlist(text);
+  Names again;
+  unless_refused([&] { again = expand_hostlist(compress_hostlist(names)); });
+  promise(again == names, "a compressed host list names the same nodes");
+}
+
+void features(std::string_view text) {
+  const slurm::Constraint constraint(text);
+  promise(!constraint.allows({"big"}) || constraint.allows({"big", "fast"}), "one more feature never hurts");
+  for (const auto& count : constraint.counts())
+    std::ignore = slurm::Constraint(count.expression).allows({"big"});
+}
+
+void units(std::string_view text) {
+  unless_refused([&] {
+    const Duration duration = parse_duration(text);
+    promise(std::chrono::abs(parse_duration(format_duration(duration)) - duration) <= duration / 2 + 1ms,
+            "a duration is printed about right");
+  });
+  unless_refused([&] { promise(parse_size(format_size(parse_size(text))) >= 0, "no size is negative"); });
+  unless_refused([&] { promise(parse_cores(text) > 0, "there is some core"); });
+}
+
+void check(const std::vector<slurm::Job>& jobs) {
+  for (const auto& job : jobs) {
+    promise(job.min_nodes > 0 && job.tasks > 0 && job.cpus > 0 && job.cpus_per_task > 0,
+            "a job can be divided");
+    promise(job.memory_per_cpu >= 0 && job.memory_per_node >= 0, "no memory is negative");
+    promise(slurm::array_size(job.array_tasks).first > 0, "an array has tasks");
+  }
+}
+
+void check(const std::vector<slurm::Node>& nodes) {
+  for (const auto& node : nodes)
+    promise(node.threads_per_core > 0 && node.size.millicores >= 0, "a node has a size");
+}
+
+void squeue(std::string_view text) { check(slurm::read_jobs(text, "~END", 2205)); }
+
+void scontrol(std::string_view text) {
+  unless_refused([&] { check(slurm::read_nodes(text)); });
+  unless_refused([&] { slurm::read_activity(text); });
+  unless_refused([&] { slurm::read_configuration(text, text); });
+  promise(slurm::release_in(text) >= 0, "no release is negative");
+  promise(slurm::read_span(text).value_or(0s) >= 0s, "no time is negative");
+}
+
+void slurmrestd(std::string_view text) {
+  const io::Json reply = slurm::read_reply(text);
+  slurm::Configuration configuration;
+  unless_refused([&] { check(slurm::jobs_in(reply)); });
+  unless_refused([&] { check(slurm::nodes_in(reply)); });
+  unless_refused([&] { slurm::activity_in(reply); });
+  unless_refused([&] { slurm::add_partitions_in(reply, configuration); });
+  unless_refused([&] { slurm::licenses_in(reply); });
+}
+
+void check(const std::vector<dask::TaskGroup>& tasks) {
+  Observation observation;
+  dask::add_demand(tasks, observation);
+  for (const auto& demand : observation.demand) promise(demand.count > 0, "a demand is for something");
+}
+
+void dask_metrics(std::string_view text) {
+  if (const auto counts = dask::read_metrics(text)) check({dask::estimate_tasks(*counts, {})});
+}
+
+void workers_page(std::string_view text) {
+  const dask::WorkersPage page = dask::read_workers_page(text);
+  for (const auto& row : page.rows)
+    promise(row.silent_for >= 0s && row.memory_limit >= 0, "no figure is negative");
+  check({dask::estimate_tasks({.runnable = 9, .started = 9}, page)});
+}
+
+void dask_json(std::string_view text) {
+  unless_refused([&] { check({dask::estimate_tasks(dask::read_counts(text), {})}); });
+  unless_refused([&] { dask::read_held_bytes(text); });
+  unless_refused([&] { check(dask::read_plugin_state(text).tasks); });
+}
+
+void prices(std::string_view text) {
+  static const cost::Calendar calendar("Europe/Berlin");
+  for (const auto& [time, price] : cost::read_prices(text, "prices", {}, calendar))
+    promise(price >= 0, "no price is negative");
+}
+
+const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist", hostlist},
+                                                                     {"features", features},
+                                                                     {"units", units},
+                                                                     {"squeue", squeue},
+                                                                     {"scontrol", scontrol},
+                                                                     {"slurmrestd", slurmrestd},
+                                                                     {"dask_metrics", dask_metrics},
+                                                                     {"workers_page", workers_page},
+                                                                     {"dask_json", dask_json},
+                                                                     {"prices", prices}};
+
+}  // namespace
+}  // namespace ebb::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  static const auto target = ebb::fuzz::targets.at(std::getenv("EBB_FUZZ_TARGET"));
+  ebb::fuzz::unless_refused([&] { target({data, size}); });
+  return 0;
+}

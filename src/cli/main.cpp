@@ -38,6 +38,7 @@ class Parser {
     cost->add_option("--since", options_.since, "A date, a time, or a duration ago")->type_name("T");
     cost->add_option("--until", options_.until, "The same; a date means its start")->type_name("T");
     cost->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
+    add_simulate();
     add("unit-command", "", [](const Options&) -> int { io::become_described_command(); })->group("");
   }
 
@@ -87,6 +88,25 @@ class Parser {
         ->type_name("FILE");
     command->add_option("--namespace", wanted.space, "Where they are (default: the context's)")
         ->type_name("NAME");
+  }
+
+  void add_simulate() {
+    CLI::App* command =
+        add("simulate", "Replay a job history through a pool's policy; contacts nothing", simulate);
+    command
+        ->add_option("TRACE", options_.trace,
+                     "The Standard Workload Format, `sacct --parsable2` output, or ebb.db")
+        ->type_name("FILE")
+        ->required();
+    command->add_option("--pool", options_.pool, "The pool, if the policy has several")->type_name("POOL");
+    command->add_option("--boot", options_.boot, "How long a worker takes to boot, as in 3m")
+        ->type_name("D")
+        ->required();
+    command->add_flag("--exclusive", options_.exclusive, "Each job takes whole workers");
+    command->add_flag("--sweep", options_.sweep, "Compare fixed graces and auto, and suggest one");
+    command->add_option("--plot", options_.plot, "Draw the replay or the sweep as SVG")->type_name("FILE");
+    command->add_option("--columns", options_.columns, "The columns of sacct output that has no header")
+        ->type_name("LIST");
   }
 
   CLI::App* add_steering(const std::string& name, const std::string& help) {

@@ -59,7 +59,7 @@ void Daemon::run() {
   io::notify_service_manager("READY=1");
   io::run_loop();
   io::notify_service_manager("STOPPING=1");
-  for (auto* pool : pools()) pool->save_timers();
+  for (auto* pool : pools()) pool->save();
   store_->note_alive(cost::to_millis(io::moment().wall));
   flush();
   io::log("", {Level::info, "exiting", "exiting; all workers are left running"});

@@ -25,7 +25,7 @@ void Fleet::set_policy(std::shared_ptr<const policy::Pool> policy) {
   // The admin may just have mended what made starts fail.
   health_.clear();
   policy_ = std::move(policy);
-  for (auto& [name, worker] : workers_) worker.rules = &policy_->shape_or_defaults(worker.shape);
+  for (auto& [name, worker] : roster_.edit_all()) worker.rules = &policy_->shape_or_defaults(worker.shape);
 }
 
 void Fleet::restore(const WorkerRecord& record, Phase phase, Instant last_alive, Instant now) {
@@ -44,14 +44,16 @@ bool Fleet::dismiss(std::string_view name, const std::string& reason, Instant no
   return true;
 }
 
-const Worker* Fleet::find(std::string_view name) const {
-  const auto found = workers_.find(name);
-  return found == workers_.end() ? nullptr : &found->second;
+Worker& Fleet::known(std::string_view name) {
+  Worker* worker = edit(name);
+  if (worker == nullptr) throw std::logic_error(fmt::format("{} is not in the fleet", name));
+  return *worker;
 }
 
-Worker* Fleet::edit(std::string_view name) {
-  const auto found = workers_.find(name);
-  return found == workers_.end() ? nullptr : &found->second;
+const Forecast& Fleet::forecast(std::string_view shape) const {
+  static const Forecast untaught;
+  const auto found = forecasts_.find(shape);
+  return found == forecasts_.end() ? untaught : found->second;
 }
 
 const ShapeHealth& Fleet::health(std::string_view shape) const {
@@ -61,16 +63,19 @@ const ShapeHealth& Fleet::health(std::string_view shape) const {
 }
 
 Worker& Fleet::add(WorkerRecord record, Instant now) {
-  Worker& worker = workers_[record.name];
+  Worker& worker = roster_.add(record.name);
   static_cast<WorkerRecord&>(worker) = std::move(record);
   worker.rules = &policy_->shape_or_defaults(worker.shape);
-  worker.member = find_member(worker.name);
+
   worker.serial = ++serial_;
   worker.minimum = worker.rules->min_billed;
   worker.settled_at = now;
   if (worker.scaler.empty()) worker.scaler = policy_->scalers[worker.rules->scaler]->identity;
   if (worker.source.empty()) worker.source = policy_->probe->identity;
-  if (worker.member != nullptr) std::erase(others_, worker.member);
+  if (const Member* member = find_member(worker.name)) {
+    worker.member = std::make_unique<Member>(*member);
+    std::erase(others_, member);
+  }
   return worker;
 }
 
@@ -100,11 +105,12 @@ void Fleet::move(Worker& worker, WorkerState state, Instant now) {
 }
 
 void Fleet::record(const Worker& worker, Instant at, bool estimated) {
-  changes_.push_back({static_cast<const WorkerRecord&>(worker), worker.phase, at, estimated});
+  if (!muted_) changes_.push_back({static_cast<const WorkerRecord&>(worker), worker.phase, at, estimated});
 }
 
 void Fleet::tell(Level level, std::string event, const Worker& worker, std::string_view message) {
-  events_.push_back({level, std::move(event), std::string(message), worker.shape, {worker.name}});
+  if (!muted_)
+    events_.push_back({level, std::move(event), std::string(message), worker.shape, {worker.name}});
 }
 
 void Fleet::tell_failure(const Worker& worker, std::string event, const std::string& what,
@@ -131,7 +137,7 @@ void Fleet::fail_start(Worker& worker, const std::string& why, Instant now, bool
 
 void Fleet::remember_ceiling(const Worker& refused, bool is_news, Instant now) {
   ShapeHealth& health = health_[refused.shape];
-  health.ceiling = static_cast<int>(std::ranges::count_if(workers_, [&](const auto& entry) {
+  health.ceiling = static_cast<int>(std::ranges::count_if(workers(), [&](const auto& entry) {
     return entry.second.shape == refused.shape && entry.second.in_service() &&
            entry.second.must_leave.empty();
   }));

@@ -32,13 +32,8 @@ bool is_upkeep(Verb verb) { return verb == Verb::park || verb == Verb::repair; }
 
 void Fleet::apply(Plan& plan, Instant now) {
   waiting_.note(plan.fates, now);
-  auto verdict = plan.verdicts.begin();
-  for (auto& [name, worker] : workers_) {
-    const bool wanted = (verdict++)->wanted;
-    if (worker.state == WorkerState::starting && !blind()) {
-      worker.idle_since = wanted ? never : std::min(worker.idle_since, now);
-    }
-  }
+  apply_verdicts(plan, now);
+  apply_foresights(plan);
   while (!recent_starts_.empty() && recent_starts_.front().at + 1min <= now) recent_starts_.pop_front();
 
   std::vector<std::size_t> named(plan.actions.size());
@@ -50,17 +45,40 @@ void Fleet::apply(Plan& plan, Instant now) {
     if (is_upkeep(action.verb)) {
       upkeep_calls_ += action.workers.size();
     } else if (action.verb != Verb::start) {
-      for (const auto& name : action.workers) apply_to(workers_.at(name), action, now);
+      for (const auto& name : action.workers) apply_to(known(name), action, now);
     }
   }
 }
 
+void Fleet::apply_verdicts(const Plan& plan, Instant now) {
+  if (plan.judges_all) roster_.edit_all();
+  for (const auto& verdict : plan.verdicts) {
+    if (verdict.may_rest) {
+      roster_.rest(roster_.edit(*verdict.worker));
+    } else if (verdict.worker->state == WorkerState::starting && !blind()) {
+      Instant& idle_since = roster_.edit(*verdict.worker).idle_since;
+      idle_since = verdict.wanted ? never : std::min(idle_since, now);
+    }
+  }
+  roster_.close_gaps();
+}
+
+void Fleet::apply_foresights(Plan& plan) {
+  for (std::size_t i = 0; i < plan.foresights.size(); ++i) {
+    if (!policy_->shapes[i].scale_down.wait_weight) continue;
+    Forecast& forecast = forecasts_[policy_->shapes[i].name];
+    Foresight& foresight = plan.foresights[i];
+    if (foresight.revised) forecast.learn(std::move(*foresight.revised));
+    if (!foresight.has_sight) forecast.lose_sight();
+  }
+}
+
 void Fleet::apply_start(const std::string& shape, std::string& name, Instant now) {
-  while (name.empty() || workers_.contains(name)) name = naming_.make(shape, random_());
+  while (name.empty() || find(name) != nullptr) name = naming_.make(shape, random_());
   const auto& version = policy_->shape_or_defaults(shape).version;
   Worker& worker = add({.name = name, .shape = shape, .version = version, .requested_at = now}, now);
   if (policy_->scalers[worker.rules->scaler]->has_queue) worker.phase = Phase::queued;
-  worker.launching = true;
+  worker.launching = worker.launch_was_seen = true;
   recent_starts_.push_back({now, shape});
   record(worker, now);
 }
@@ -97,7 +115,7 @@ void Fleet::retract(const std::string& name, Instant now) {
   if (worker == nullptr) return;
   worker->state = WorkerState::gone;
   record(*worker, std::min(worker->requested_at, now));
-  workers_.erase(name);
+  roster_.remove(*worker);
   if (!recent_starts_.empty()) recent_starts_.pop_back();
 }
 
@@ -138,7 +156,7 @@ void Fleet::succeeded(Verb verb, const std::string& name, Instant now) {
     upkeep_retry_ = {.until = now + first_retry};  // so that a call without effect cannot spin
     return;
   }
-  Worker& worker = workers_.at(name);
+  Worker& worker = known(name);
   if (worker.retry.failures > 0) {
     tell(Level::info, "recovered", worker, fmt::format("managed to {} {} at last", infinitive(verb), name));
     worker.problem.clear();
@@ -150,12 +168,15 @@ void Fleet::succeeded(Verb verb, const std::string& name, Instant now) {
   if (verb == Verb::drain) worker.drained = true;
   if (verb == Verb::stop) {
     move(worker, WorkerState::gone, now);
+    if (muted_) return;
     tell(Level::info, "stopped", worker,
          fmt::format("{} is gone after {}", name, format_duration(now - worker.requested_at)));
   }
   if (verb == Verb::forget) {
-    forgotten_at_[name] = now;
-    workers_.erase(name);
+    // Only a list, or a scheduler that knows the name anyway, could bring it back.
+    if (policy_->scalers[worker.rules->scaler]->list_every || !worker.rules->nodes.empty())
+      forgotten_at_[name] = now;
+    roster_.remove(worker);
   }
 }
 
@@ -169,7 +190,7 @@ void Fleet::failed(Verb verb, const std::string& name, const std::string& proble
     upkeep_retry_.fail(now, first_retry, longest_retry);
     return;
   }
-  Worker& worker = workers_.at(name);
+  Worker& worker = known(name);
   if (worker.retry.failures % failures_between_reports == 0) {
     tell(Level::error, verb == Verb::stop ? "stop_failed" : "call_failed", worker, message);
   }
@@ -180,7 +201,7 @@ void Fleet::failed(Verb verb, const std::string& name, const std::string& proble
 }
 
 void Fleet::drain_refused(const std::string& name, Instant now) {
-  Worker& worker = workers_.at(name);
+  Worker& worker = known(name);
   const bool stays = worker.must_leave.empty() || worker.gate() == Gate::none;
   if (worker.refusals.failures == 0 && stays) {
     tell(Level::info, "keep", worker, fmt::format("keeping {}: its results have nowhere to go", name));

@@ -32,7 +32,7 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
     present.insert(worker);
     if (worker->adopted || began >= worker->requested_at) note_listed(*worker, entry, now);
   }
-  for (auto& [name, worker] : workers_) {
+  for (auto& [name, worker] : roster_.edit_all()) {
     if (worker.rules->scaler == scaler && !present.contains(&worker)) note_omitted(worker, began, now);
   }
   std::erase_if(forgotten_at_,

@@ -17,11 +17,11 @@ void Fleet::observe(Observation observation) {
   }
   waiting_.update(observation_, blind);
   sort_members();
-  for (auto& [name, worker] : workers_) {
-    if (worker.state == WorkerState::gone) continue;
-    follow_omissions(worker);
-    if (worker.state == WorkerState::starting) follow_boot(worker);
-    follow_work(worker, blind);
+  for (Worker* worker : roster_.awake()) {
+    if (worker == nullptr || worker->state == WorkerState::gone) continue;
+    follow_omissions(*worker);
+    if (worker->state == WorkerState::starting) follow_boot(*worker);
+    follow_work(*worker, blind);
   }
   if (observation_.unseen_work) credit_unseen_work();
   usage_.observed(observation_.usage, is_stuck(), observation_.began, observation_.ended);
@@ -54,16 +54,23 @@ std::string_view Fleet::fixed_shape_of(const Member* member) const {
 void Fleet::sort_members() {
   members_.clear();
   others_.clear();
-  for (const auto& member : observation_.members) members_.emplace(member.name, &member);
-  for (auto& [name, worker] : workers_) worker.member = find_member(name);
+  if (!observation_.changes_only) {
+    for (auto& [name, worker] : roster_.edit_all()) worker.member.reset();
+  }
 
   std::map<std::string, Instant, std::less<>> strangers;
   std::vector<const Member*> others;
   stranger_working_since_ = long_ago;
   for (const auto& member : observation_.members) {
+    if (Worker* worker = edit(member.name)) {
+      if (!worker->member) worker->member = std::make_unique<Member>();
+      *worker->member = member;
+      continue;
+    }
+    members_.emplace(member.name, &member);
     const auto forgotten = forgotten_at_.find(member.name);
     const bool out_of_date = forgotten != forgotten_at_.end() && observation_.began < forgotten->second;
-    if (out_of_date || workers_.contains(member.name) || naming_.owns(member.name)) continue;
+    if (out_of_date || naming_.owns(member.name)) continue;
     if (!fixed_shape_of(&member).empty() &&
         (member.marked || (member.joined && member.gate != Gate::fenced))) {
       adopt_member(member);
@@ -121,6 +128,10 @@ void Fleet::follow_boot(Worker& worker) {
       return;
     }
     const bool recovered = worker.must_leave.empty() && health_[worker.shape].joined(worker.requested_at);
+    // How long it took is not known for one that booted while ebb was down.
+    if (worker.rules->scale_down.wait_weight && worker.launch_was_seen)
+      forecasts_[worker.shape].booted(now - worker.requested_at);
+    if (muted_) return;
     tell(Level::info, "ready", worker,
          fmt::format("{} is ready after {}{}", worker.name, format_duration(now - worker.requested_at),
                      recovered ? ", so starts of " + worker.shape + " work again" : ""));
@@ -166,7 +177,7 @@ void Fleet::follow_work(Worker& worker, Duration blind) {
 // Tasks too short to be seen keep one worker alive: which one ran them cannot be known.
 void Fleet::credit_unseen_work() {
   Worker* latest = nullptr;
-  for (auto& [name, worker] : workers_) {
+  for (auto& [name, worker] : roster_.edit_all()) {
     if (worker.state != WorkerState::ready || !worker.joined()) continue;
     if (latest == nullptr || worker.idle_since > latest->idle_since) latest = &worker;
   }

@@ -66,7 +66,20 @@ std::vector<Seat*> living(Pass& pass, const Predicate& predicate) {
 
 }  // namespace
 
+bool busy_ones_may_leave(const Pass& pass) {
+  if (pass.conditions.hold != Hold::none || pass.conditions.finances.room < 0) return true;
+  if (pass.policy.max_age && pass.fleet.roster().oldest_at_rest() <= pass.now - *pass.policy.max_age)
+    return true;
+  const auto workers = std::ssize(pass.fleet.workers());
+  const auto may_exceed = [&](const policy::Shape& shape) {
+    return workers > shape.max && pass.fleet.roster().count(&shape) > shape.max;
+  };
+  return workers > pass.plan.limits.max || std::ranges::any_of(pass.policy.shapes, may_exceed);
+}
+
 void find_leavers(Pass& pass) {
+  const Instant oldest = pass.fleet.roster().oldest_at_rest();
+  if (pass.policy.max_age && oldest != never) pass.reached(oldest + *pass.policy.max_age);
   for (auto& seat : pass.seats) {
     if (seat.worker->state < WorkerState::stopping) seat.leaving = reason_to_leave(pass, *seat.worker);
   }
@@ -74,8 +87,8 @@ void find_leavers(Pass& pass) {
     if (std::ssize(pass.seats) <= shape.max) continue;
     shed_above(shape.max, living(pass, [&](const Worker& worker) { return worker.rules == &shape; }));
   }
-  if (std::ssize(pass.seats) > pass.policy.max)
-    shed_above(pass.policy.max, living(pass, [](const Worker&) { return true; }));
+  if (std::ssize(pass.seats) > pass.plan.limits.max)
+    shed_above(pass.plan.limits.max, living(pass, [](const Worker&) { return true; }));
   if (const Finances& finances = pass.conditions.finances; finances.known && finances.room < 0) {
     shed(
         living(pass, [&](const Worker& worker) { return pass.price_of(*worker.rules) > 0; }), -finances.room,

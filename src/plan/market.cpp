@@ -5,10 +5,6 @@
 namespace ebb::plan {
 namespace {
 
-std::size_t index_of(const Pass& pass, const policy::Shape* shape) {
-  return static_cast<std::size_t>(shape - pass.policy.shapes.data());
-}
-
 Bin bin_of(const Pass& pass, const Worker& worker) {
   const auto& kinds = pass.observation.kinds;
   std::optional<std::size_t> kind = worker.member != nullptr ? worker.member->kind : std::nullopt;
@@ -91,7 +87,7 @@ void add_offers(Pass& pass, PackingProblem& problem) {
     if (shape == nullptr) continue;
     Offer& offer = offers[i];
     offer.kind = i;
-    offer.shape = index_of(pass, shape);
+    offer.shape = pass.index_of(shape);
     offer.rules = shape;
     offer.size = kinds[i].size;
     offer.spend = pass.price_of(*shape);
@@ -111,12 +107,13 @@ void add_offers(Pass& pass, PackingProblem& problem) {
 }
 
 Room room_in(const Pass& pass) {
-  Room room{pass.policy.max};
-  for (const auto& shape : pass.policy.shapes) room.by_shape.push_back(shape.max);
+  Room room{pass.plan.limits.max - static_cast<int>(pass.resting())};
+  for (const auto& shape : pass.policy.shapes)
+    room.by_shape.push_back(shape.max - pass.resting(room.by_shape.size()));
   for (const auto& seat : pass.seats) {
     if (seat.worker->state == WorkerState::gone) continue;
     --room.workers;
-    if (seat.worker->rules != &pass.policy.defaults) --room.by_shape[index_of(pass, seat.worker->rules)];
+    if (seat.worker->rules != &pass.policy.defaults) --room.by_shape[pass.index_of(seat.worker->rules)];
   }
   room.workers = std::min(room.workers, pass.conditions.room);
   room.spend = pass.conditions.finances.room;
@@ -130,7 +127,7 @@ Market survey(Pass& pass) {
   PackingProblem& problem = market.problem;
   problem.needs = pass.observation.needs;
   problem.now = pass.now;
-  problem.pool_max = pass.policy.max;
+  problem.pool_max = pass.plan.limits.max;
   problem.room = room_in(pass);
   problem.wants.reserve(pass.observation.demand.size());
   for (const auto& demand : pass.observation.demand) {

@@ -368,7 +368,8 @@ Packing pack(const PackingProblem& problem) {
   return by_size.price < by_urgency.price && serves_as_much(by_size, by_urgency) ? by_size : by_urgency;
 }
 
-std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing) {
+std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing,
+                                          const policy::Shape* only) {
   const Need anything;
   std::optional<std::size_t> best;
   const auto rank = [&](std::size_t i) {
@@ -376,6 +377,7 @@ std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const P
     return std::tuple(offer.grace, offer.price);
   };
   for (std::size_t i = 0; i < problem.offers.size(); ++i) {
+    if (only != nullptr && problem.offers[i].rules != only) continue;
     const Obstacle obstacle = obstacle_to(problem, packing, i, anything);
     if (obstacle == Obstacle::unready) return std::nullopt;
     if (obstacle == Obstacle::none && (!best || rank(i) < rank(*best))) best = i;
@@ -383,8 +385,8 @@ std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const P
   return best;
 }
 
-bool open_cheapest(const PackingProblem& problem, Packing& packing) {
-  const auto best = cheapest_offer(problem, packing);
+bool open_cheapest(const PackingProblem& problem, Packing& packing, const policy::Shape* only) {
+  const auto best = cheapest_offer(problem, packing, only);
   if (best) open_bin(problem, packing, *best, Need{});
   return best.has_value();
 }

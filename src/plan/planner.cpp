@@ -42,6 +42,27 @@ void note_rivals(Pass& pass) {
   }
 }
 
+void seat_workers(Pass& pass) {
+  const auto seat = [&](const Worker& worker) {
+    pass.seats.push_back({.worker = &worker, .verdict = {&worker, "the pool is paused", never, true}});
+  };
+  const auto& awake = pass.fleet.roster().awake();
+  // Any worker may be the one to take over results.
+  const auto holds_results = [](const Worker* worker) {
+    return worker != nullptr && worker->holds_results();
+  };
+  pass.plan.judges_all = pass.conditions.explains || pass.fleet.blind() || busy_ones_may_leave(pass) ||
+                         std::ranges::any_of(awake, holds_results);
+  pass.seats.reserve(pass.plan.judges_all ? pass.fleet.workers().size() : awake.size());
+  if (pass.plan.judges_all) {
+    for (const auto& [name, worker] : pass.fleet.workers()) seat(worker);
+    return;
+  }
+  for (const Worker* worker : awake) {
+    if (worker != nullptr) seat(*worker);
+  }
+}
+
 }  // namespace
 
 std::size_t Pass::act(Verb verb, std::string_view shape, std::string_view worker, std::string_view reason) {
@@ -58,7 +79,7 @@ std::size_t Pass::act(Verb verb, std::string_view shape, std::string_view worker
 double Pass::price_of(const policy::Shape& shape) const {
   const auto& prices = conditions.finances.prices;
   if (prices.empty() || &shape == &policy.defaults) return per_hour(shape.price.value_or(0));
-  return prices[static_cast<std::size_t>(&shape - policy.shapes.data())];
+  return prices[index_of(&shape)];
 }
 
 bool Pass::reached(Instant time) {
@@ -73,10 +94,12 @@ bool Pass::read_since(Instant time) {
 
 Plan make_plan(const Fleet& fleet, const Conditions& conditions, Instant now) {
   Pass pass{fleet, fleet.policy(), fleet.observation(), conditions, now};
-  pass.seats.reserve(fleet.workers().size());
-  for (const auto& [name, worker] : fleet.workers()) {
-    pass.seats.push_back({.worker = &worker, .verdict = {name, "the pool is paused", never, true}});
-  }
+  pass.plan.limits = policy::limits_at(pass.policy, conditions.wall);
+  if (pass.plan.limits.until != WallTime::max())
+    pass.reached(pass.moment().instant_of(pass.plan.limits.until));
+  const auto learns = [](const policy::Shape& shape) { return shape.scale_down.wait_weight.has_value(); };
+  if (std::ranges::any_of(pass.policy.shapes, learns)) pass.plan.foresights.resize(pass.policy.shapes.size());
+  seat_workers(pass);
   if (conditions.hold != Hold::paused) {
     find_leavers(pass);
     if (!fleet.blind()) {

@@ -130,13 +130,13 @@ bool is_needlessly_dear(const Pass& pass, const Worker& worker, const Market& ma
 // Keeps the idle workers that `min`, `spare` and the scheduler's floor ask for. Returns how many more they
 // need.
 int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::vector<Seat*>& idle) {
-  const auto staying = std::ranges::count_if(pass.seats, [](const Seat& seat) {
-    return is_capacity(seat) && seat.leaving.empty() && !seat.makes_room;
-  });
+  const auto staying = pass.resting() + std::ranges::count_if(pass.seats, [](const Seat& seat) {
+                         return is_capacity(seat) && seat.leaving.empty() && !seat.makes_room;
+                       });
   const auto others = staying - std::ssize(idle) + std::ssize(packing.bins) - std::ssize(market.problem.bins);
-  const auto for_min = pass.policy.min - others;
+  const auto for_min = pass.plan.limits.min - others;
   const auto for_floor = pass.observation.floor.workers - others;
-  const auto wanted = std::max({for_min, for_floor, std::ptrdiff_t{pass.policy.spare}});
+  const auto wanted = std::max({for_min, for_floor, std::ptrdiff_t{pass.plan.limits.spare}});
   if (wanted <= 0) return 0;
   sort_best_first(pass, idle);
   std::ptrdiff_t kept = 0;
@@ -158,10 +158,11 @@ int keep_reserve(Pass& pass, const Market& market, const Packing& packing, std::
 }
 
 std::string reserve_reason(const Pass& pass, int for_work) {
-  const auto workers = std::ssize(pass.seats) + for_work;
-  if (pass.policy.min > workers) return fmt::format("to keep min {}", pass.policy.min);
+  const auto workers = std::ssize(pass.fleet.workers()) + for_work;
+  if (pass.plan.limits.min > workers) return fmt::format("to keep min {}", pass.plan.limits.min);
   if (pass.observation.floor.workers > workers) return "for " + pass.observation.floor.purpose;
-  return pass.policy.spare > 0 ? fmt::format("to keep {} spare", pass.policy.spare) : "to replace another";
+  return pass.plan.limits.spare > 0 ? fmt::format("to keep {} spare", pass.plan.limits.spare)
+                                    : "to replace another";
 }
 
 // Whether a worker that must leave holds results that no other worker could take.
@@ -177,12 +178,14 @@ bool results_need_heir(const Pass& pass) {
 class Turnstile {
  public:
   explicit Turnstile(Pass& pass) : pass_(pass), by_shape_(pass.policy.shapes.size()) {
+    const auto is_limited = [](const policy::Shape& shape) { return shape.scale_up.per_minute.has_value(); };
+    if (!is_limited(pass.policy.defaults) && std::ranges::none_of(pass.policy.shapes, is_limited)) return;
     for (const auto& start : pass.fleet.recent_starts()) {
       if (start.at + 1min <= pass.now) continue;
       next_free_ = std::min(next_free_, start.at + 1min);
       ++total_;
       const auto* shape = pass.policy.find_shape(start.shape);
-      if (shape != nullptr) ++by_shape_[static_cast<std::size_t>(shape - pass.policy.shapes.data())];
+      if (shape != nullptr) ++by_shape_[pass.index_of(shape)];
     }
   }
 
@@ -219,8 +222,9 @@ void start(Pass& pass, const Market& market, const Packing& packing, std::string
   for (const auto& bin : std::span(packing.bins).subspan(market.problem.bins.size())) {
     const std::size_t shape = market.problem.offers[bin.offer].shape;
     if (!turnstile.admits(shape)) continue;
+    const std::string_view unused = bin.foreseen ? pass.plan.foresights[shape].why_started : for_reserve;
     pass.plan.start_order.push_back(
-        pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name, bin.used ? for_work : for_reserve));
+        pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name, bin.used ? for_work : unused));
   }
 }
 
@@ -241,7 +245,15 @@ void scale_up(Pass& pass) {
     missing = 1;
     reason = "to take over the results of a worker that must leave";
   }
-  while (!crowded && missing > 0 && open_cheapest(market.problem, packing)) --missing;
+  if (crowded) packing.room.workers = 0;
+  while (missing > 0 && open_cheapest(market.problem, packing)) --missing;
+  if (!pass.plan.foresights.empty()) sort_best_first(pass, idle);
+  for (const auto& shape : pass.policy.shapes) {
+    if (!shape.scale_down.wait_weight) continue;
+    int spares = follow_forecast(pass, pass.index_of(&shape), market, packing, idle);
+    for (; spares > 0 && open_cheapest(market.problem, packing, &shape); --spares)
+      packing.bins.back().foreseen = true;
+  }
   start(pass, market, packing, reason);
 }
 

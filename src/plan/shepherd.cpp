@@ -116,16 +116,38 @@ class Shepherd {
     if (starting) pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
     if (worker.gate() == Gate::fenced && !starting) return tend_fenced(seat);
     admit_if_closed(worker);
-    if (worker.busy()) return "busy";
+    if (worker.busy()) {
+      seat.verdict.may_rest = needs_no_care(worker);
+      return "busy";
+    }
     if (seat.claimed) return starting ? "starting for waiting work" : "idle, and waiting work fits it";
     if (seat.makes_room) return drain(worker, "waiting work needs its place for another shape");
     if (!seat.kept.empty()) return seat.kept;
     if (worker.holds_results() && !can_move_results(worker)) return why_results_stay(worker);
 
-    const Duration grace = worker.rules->scale_down.grace;
-    seat.verdict.until = std::min(worker.idle_since, pass_.now) + grace;
+    seat.verdict.until = grace_ends(worker);
     if (!pass_.reached(seat.verdict.until)) return starting ? "starting, but no longer needed" : "idle";
-    return drain(worker, starting ? "no longer needed" : "idle for " + format_duration(grace));
+    return drain(worker, starting ? "no longer needed" : why_too_idle(*worker.rules));
+  }
+
+  // Of a busy worker that stays.
+  static bool needs_no_care(const Worker& worker) {
+    return worker.state == WorkerState::ready && worker.joined() && worker.gate() <= Gate::open &&
+           worker.member->free.millicores <= 0 && !worker.member->needs_repair && !worker.holds_results() &&
+           worker.launch == Launch::accepted && worker.omitted_at == never;
+  }
+
+  [[nodiscard]] Instant grace_ends(const Worker& worker) const {
+    // The forecast has had its say, so only time that is paid for anyway is left.
+    if (worker.rules->scale_down.wait_weight) return worker.requested_at + worker.minimum;
+    return std::min(worker.idle_since, pass_.now) + worker.rules->scale_down.grace;
+  }
+
+  std::string_view why_too_idle(const policy::Shape& shape) {
+    if (shape.scale_down.wait_weight) return pass_.plan.foresights[pass_.index_of(&shape)].why_not_kept;
+    if (std::exchange(worded_grace_, shape.scale_down.grace) != shape.scale_down.grace)
+      idle_for_ = "idle for " + format_duration(shape.scale_down.grace);
+    return idle_for_;
   }
 
   void admit_if_closed(const Worker& worker) {
@@ -223,6 +245,8 @@ class Shepherd {
   Pass& pass_;
   const Worker* admitted_ = nullptr;
   const Worker* last_to_leave_ = nullptr;
+  std::optional<Duration> worded_grace_;
+  std::string idle_for_;
   bool has_heir_ = false;
   bool results_stay_ = false;
   bool stranger_ = false;

@@ -50,7 +50,7 @@ std::string explain_obstacle(const Fleet& fleet, const Plan& plan, const Demand&
       return fmt::format("no shape can run it (it needs {})", needs_of(fleet, demand));
     case Obstacle::never_enough:
       return fmt::format("it needs {}, more than this pool can have at once (max is {})",
-                         needs_of(fleet, demand), fleet.policy().max);
+                         needs_of(fleet, demand), plan.limits.max);
     case Obstacle::no_node:
       return "every node that fits is in use or drained";
     case Obstacle::shape_max:
@@ -74,7 +74,7 @@ std::string explain_obstacle(const Fleet& fleet, const Plan& plan, const Demand&
     case Obstacle::budget:
       return plan.budget + " allows no more workers";
     case Obstacle::pool_max:
-      return fmt::format("the pool is at its max of {}", fleet.policy().max);
+      return fmt::format("the pool is at its max of {}", plan.limits.max);
     default:
       return "scale_up.grace has not passed yet";
   }
@@ -155,7 +155,9 @@ std::string why_alive(const Worker& worker, const Verdict& verdict, Instant now)
   } else if (!worker.must_leave.empty()) {
     why += fmt::format(" ({})", worker.must_leave);
   }
-  if (verdict.until != never) why += "; stops in " + format_duration(verdict.until - now);
+  if (verdict.until != never)
+    why +=
+        fmt::format("; stops in {}{}", verdict.wanted ? "about " : "", format_duration(verdict.until - now));
   if (!worker.remark.empty()) why += "; " + worker.remark;
   if (!worker.problem.empty()) why += "; " + worker.problem;
   return why;

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include <cctz/time_zone.h>
-
 #include "ebb/policy/pool_reader.hpp"
+#include "ebb/policy/schedule.hpp"
 
 namespace ebb::policy {
 namespace {
@@ -43,15 +42,6 @@ void refuse_shared_nodes(const Policy& policy, Source& source) {
       }
     }
   }
-}
-
-std::string parse_timezone(const std::string& name) {
-  const std::filesystem::path file = std::filesystem::path("/usr/share/zoneinfo") / name;
-  cctz::time_zone zone;
-  if (name == "UTC" || (!contains(name, ".") && !name.starts_with('/') && is_regular_file(file) &&
-                        cctz::load_time_zone(name, &zone)))
-    return name;
-  throw Failure("'{}' is not a time zone such as UTC or Europe/Berlin", excerpt(name));
 }
 
 Endpoint parse_endpoint(const std::string& text) {
@@ -99,6 +89,11 @@ Policy read_policy(const Field& root, const Schema& schema) {
   std::vector<Pool> pools;
   for (const auto& entry : top.require("pools").entries()) pools.push_back(read_pool(entry, schema, false));
   settle_prices(pools, policy.budget.has_value(), root.source());
+  for (auto& pool : pools) {
+    for (auto& window : pool.schedule) {
+      if (window.timezone.empty()) window.timezone = policy.timezone;
+    }
+  }
   for (auto& pool : pools) policy.pools.push_back(std::make_shared<Pool>(std::move(pool)));
   refuse_shared_nodes(policy, root.source());
   return policy;

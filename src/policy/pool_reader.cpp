@@ -7,11 +7,13 @@
 #include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/policy/command_line.hpp"
+#include "ebb/policy/schedule.hpp"
 
 namespace ebb::policy {
 namespace {
 
 constexpr std::size_t max_shapes = 256;
+constexpr double default_wait_weight = 20;
 
 void read_timing(Section& parent, Shape& shape) {
   auto up = parent["scale_up"].section();
@@ -23,7 +25,17 @@ void read_timing(Section& parent, Shape& shape) {
 
   auto down = parent["scale_down"].section();
   ScaleDown& fall = shape.scale_down;
-  fall.grace = down["grace"].duration().value_or(fall.grace);
+  if (down["grace"].is("auto")) {
+    fall.wait_weight = fall.wait_weight.value_or(default_wait_weight);
+  } else if (down["grace"]) {
+    fall.grace = down["grace"].duration().value_or(fall.grace);
+    fall.wait_weight.reset();
+  }
+  if (const auto weight = down["wait_weight"].number()) {
+    if (!fall.wait_weight) down["wait_weight"].error("counts only with `grace: auto`");
+    if (*weight <= 0) down["wait_weight"].error("must be above 0");
+    fall.wait_weight = weight;
+  }
   fall.drained = down["drained"].duration_or_never(fall.drained);
 }
 
@@ -150,6 +162,7 @@ void read_limits(Section& section, Pool& pool) {
     *value = section[key].integer().value_or(0);
     if (max && *value > *max) section[key].error(fmt::format("{} is above max, {}", *value, *max));
   }
+  pool.schedule = read_schedule(section["schedule"], pool);
   pool.max_age = section["max_age"].duration_or_never(std::nullopt, 1s);
 }
 

@@ -25,6 +25,7 @@ Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::sh
       policy_(policy),
       fleet_(site_.owner, policy, random_seed()),
       run_log_(*site_.store, policy->name),
+      shape_notes_(*site_.store, policy->name),
       hold_(plan::hold_named(site_.store->hold(policy->name))),
       probe_fault_(policy->name, "probe_failed"),
       steward_(std::move(steward)),
@@ -44,6 +45,11 @@ void Pool::open() {
   io::spawn(read_loop(shared_from_this()));
 }
 
+void Pool::save() {
+  save_timers();
+  shape_notes_.save(fleet_, io::moment());
+}
+
 void Pool::close() {
   closed_ = true;
   site_.board->withdraw(policy_->name);
@@ -61,6 +67,7 @@ Context Pool::context(std::function<void()> changed) const {
 void Pool::equip(const std::shared_ptr<const policy::Pool>& policy) {
   policy_ = policy;
   site_.meters->introduce(*policy);
+  shape_notes_.recall(fleet_, io::moment());
   const auto read_again = [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->want_read();
   };
@@ -91,7 +98,9 @@ void Pool::set_policy(const std::shared_ptr<const policy::Pool>& policy) {
     return all;
   };
   // A template lies outside the policy's text, and shows only in the versions.
-  if (policy->definition == policy_->definition && versions(*policy) == versions(*policy_)) return;
+  if (policy->definition == policy_->definition && policy->schedule == policy_->schedule &&
+      versions(*policy) == versions(*policy_))
+    return;
   fleet_.set_policy(policy);
   equip(policy);
   read_at_ = io::now();
@@ -123,7 +132,8 @@ plan::Conditions Pool::conditions() const {
   plan::Conditions conditions{.hold = hold_,
                               .can_record = site_.store->problem().empty(),
                               .room = steward_->room(),
-                              .finances = site_.accounts->finances(*policy_)};
+                              .finances = site_.accounts->finances(*policy_),
+                              .wall = io::moment().wall};
   if ((retiring_ || sidelined_) && hold_ == plan::Hold::none) conditions.hold = plan::Hold::draining;
   if (site_.board->has_others(*policy_)) {
     conditions.left_to_others = [this](const Demand& demand, Instant since) {
@@ -175,6 +185,7 @@ Instant Pool::pass() {
     plan.start_order.clear();
   }
   fleet_.apply(plan, now);
+  shape_notes_.update(fleet_, io::moment());
   const bool recorded = publish();
   for (const auto& action : plan.actions) {
     if (action.verb == Verb::start && !recorded) {

@@ -5,15 +5,15 @@
 
 namespace ebb::pool {
 
-Report make_report(const plan::Fleet& fleet, const plan::Conditions& conditions, Instant now,
-                   bool with_waiting) {
+Report make_report(const plan::Fleet& fleet, plan::Conditions conditions, Instant now, bool with_waiting) {
+  conditions.explains = true;
   const plan::Plan plan = plan::make_plan(fleet, conditions, now);
   Report report;
   report.name = fleet.policy().name;
   report.hold = conditions.hold;
   if (!fleet.blind() && fleet.observation().usage) report.use = fleet.usage().timers().use;
-  report.min = fleet.policy().min;
-  report.max = fleet.policy().max;
+  report.min = plan.limits.min;
+  report.max = plan.limits.max;
   for (auto& notice : plan::notices(fleet, plan, now)) report.notices.push_back(std::move(notice.text));
 
   auto verdict = plan.verdicts.begin();

@@ -186,6 +186,7 @@ void Store::remove_pool(std::string name) {
     execute("DELETE FROM pools WHERE name = ?", name);
     execute("DELETE FROM holds WHERE pool = ?", name);
     execute("DELETE FROM timers WHERE pool = ?", name);
+    execute("DELETE FROM settings WHERE key > 'shape ' || ?1 || ' ' AND key < 'shape ' || ?1 || '!'", name);
   });
 }
 

@@ -170,7 +170,7 @@ TEST_CASE(
   world.run(1min);
   CHECK(world.count("big") * 4 + world.count("small") == 2);
   world.budget = 4;
-  std::erase_if(world.jobs, [](const World::Job& job) { return job.machine.empty(); });
+  world.scheduler.cancel_waiting();
   world.submit(1, 1h, {8 * one_core});
   world.run(1min);
   CHECK(std::pair(world.count("big"), world.count("small")) == std::pair(1, 0));

@@ -16,13 +16,14 @@ TEST_CASE("C1: work that lands as the grace ends keeps its worker, and the timer
   world.submit(1, 1s);
   world.on_call = [&](Verb verb) {
     if (verb == Verb::drain && !contains(world.journal, "work has landed")) {
-      world.jobs.push_back({"late", {one_core}, 5s, true, world.machines.begin()->first, world.now + 5s});
+      world.submit(1, 5s);
+      world.scheduler.advance(world.now);
     }
     return true;
   };
   world.run(70s);
   CHECK_HAS(world.journal, "work has landed");
-  CHECK(world.machines.begin()->second.gate == Gate::open);
+  CHECK(world.member(world.machines.begin()->first).gate == Gate::open);
   world.run(10s);
   CHECK(world.machines.empty());
 }
@@ -41,7 +42,7 @@ TEST_CASE("C2: nothing stops while blind, and no timer runs") {
 }
 
 TEST_CASE("C3, C7: work is counted once while its workers boot and as it starts") {
-  World world(one_shape, GENERATE(true, false));
+  World world(one_shape, GENERATE(World::Layout::no_gates, World::Layout::gates, World::Layout::fixed_nodes));
   world.submit(3, 1h);
   world.run(1min);
   CHECK(world.starts.size() == 3);
@@ -87,12 +88,13 @@ TEST_CASE("C8: starts that are no longer needed are cancelled after the grace") 
   world.boot = 5min;
   world.submit(7, 1h);
   world.run(5s);
-  world.jobs.resize(2);
+
+  world.scheduler.cancel_waiting(1);
   world.run(25s);
   CHECK(world.machines.size() == 8);
   world.run(10s);
   CHECK(world.machines.size() == 2);
-  CHECK(world.machines.contains(world.jobs.front().machine));
+  CHECK(world.scheduler.busy_nodes() == 1);
 }
 
 TEST_CASE("C10: a reload applies at once, and a lower max kills nothing") {

@@ -4,36 +4,124 @@
 #include "ebb/plan/wording.hpp"
 
 namespace ebb::test {
+namespace {
 
-World::World(const std::string& pool, bool has_gates, std::uint64_t seed)
-    : has_gates_(has_gates), random_(seed) {
+constexpr int nodes_of_a_shape = 12;
+constexpr Duration poll_interval = 100ms;
+
+std::shared_ptr<const policy::Pool> read_pool(const std::string& pool, World::Layout layout) {
+  auto read = std::make_shared<policy::Pool>(
+      *parse_policy("pools: {work: {probe: {type: dask, url: 'http://x'}, "
+                    "scaler: {type: command, start: [x], stop: [x], list: [x]}, " +
+                    pool + "}}")
+           .pools.at(0));
+  for (auto& shape : read->shapes) {
+    for (int i = 0; layout == World::Layout::fixed_nodes && i < nodes_of_a_shape; ++i)
+      shape.nodes.push_back(fmt::format("{}-{}", shape.name, i));
+  }
+  return read;
+}
+
+std::vector<Kind> kinds_in(const policy::Pool& pool) {
+  std::vector<Kind> kinds;
+  for (const auto& shape : pool.shapes) kinds.push_back({shape.name, shape.size, !shape.nodes.empty()});
+  return kinds;
+}
+
+}  // namespace
+
+World::World(const std::string& pool, Layout layout, std::uint64_t seed)
+    : scheduler(kinds_in(*read_pool(pool, layout)), std::numeric_limits<std::int64_t>::max()),
+      layout_(layout),
+      random_(seed) {
   reload(pool);
-  crash();
+  for (std::size_t kind = 0; kind < policy_->shapes.size(); ++kind) {
+    for (const auto& name : policy_->shapes[kind].nodes) scheduler.add(name, kind, Gate::parked, now);
+  }
+  start_daemon();
 }
 
 void World::reload(const std::string& pool) {
-  policy_ = parse_policy(
-                "pools: {work: {probe: {type: dask, url: 'http://x'}, scaler: {type: command, start: [x], "
-                "stop: [x], "
-                "list: [x]}, " +
-                pool + "}}")
-                .pools.at(0);
+  policy_ = read_pool(pool, layout_);
   if (fleet_) fleet_->set_policy(policy_);
+  journal += fmt::format("{:.3f} -- the policy is {}\n", to_seconds(now.time_since_epoch()), pool);
+  read_at_ = plan_at_ = now;
 }
 
-void World::crash() { fleet_ = std::make_unique<plan::Fleet>("head", policy_, random_()); }
+void World::crash(bool keeps_state, Duration downtime) {
+  if (!fleet_) return;
+  journal += fmt::format("{:.3f} -- killed {} its state\n", to_seconds(now.time_since_epoch()),
+                         keeps_state ? "with" : "without");
+  for (const auto& [shape, forecast] : fleet_->forecasts())
+    stored_forecasts_[shape] = forecast.save(moment());
+  if (!keeps_state) {
+    store_.clear();
+    stored_forecasts_.clear();
+  }
+  fleet_.reset();
+  ++daemons_;
+  at(now + downtime, [this] { start_daemon(); });
+}
 
-void World::submit(int count, Duration length, Resources needs, bool placeable) {
-  for (int i = 0; i < count; ++i)
-    jobs.push_back({fmt::format("job {}", ++job_ids_), needs, length, placeable});
+void World::start_daemon() {
+  fleet_ = std::make_unique<plan::Fleet>("head", policy_, random_());
+  for (const auto& [name, stored] : store_) {
+    WorkerRecord record = stored.change.worker;
+    record.requested_at = std::min(moment().instant_of(stored.requested_at), now);
+    fleet_->restore(record, stored.change.phase, stored.change.at, now);
+  }
+  for (const auto& [shape, text] : stored_forecasts_)
+    fleet_->restore(shape, plan::Forecast::load(text, moment()));
+  for (auto& [name, machine] : machines) machine.is_known = store_.contains(name);
+  reading_ = listing_ = false;
+  read_failed_ = true;
+  read_at_ = list_at_ = plan_at_ = now;
+}
+
+void World::in_daemon(Duration delay, std::function<void()> event) {
+  at(now + 1ms + delay, [this, daemon = daemons_, event = std::move(event)] {
+    if (daemon != daemons_ || !fleet_) return;
+    event();
+    publish();
+    plan_at_ = now;
+  });
+}
+
+void World::submit(int count, Duration length, Resources piece, bool placeable) {
+  for (int i = 0; i < count; ++i) submit({.piece = piece, .placeable = placeable}, length);
+}
+
+void World::submit(const sim::Request& request, Duration length) {
+  scheduler.submit(request, length, now);
+  read_at_ = std::min(read_at_, now + poll_interval);
 }
 
 void World::run(Duration time) {
-  for (const Instant end = now + time; now < end;) {
-    now += 500ms;
-    schedule();
-    report();
-    pass();
+  const Instant end = now + time;
+  for (int spins = 0;; ++spins) {
+    if (spins > 1000) throw Failure("the daemon spins");
+    if (scheduler.advance(now)) read_at_ = std::min(read_at_, now + poll_interval);
+    for (const auto& [name, node] : scheduler.nodes())
+      node->member.holds_results = keeps_results && (node->member.busy || node->member.holds_results);
+
+    const Instant event_at = events_.empty() ? never : events_.begin()->first;
+    const Instant plan_at = fleet_ ? plan_at_ : never;
+    const Instant read_at = fleet_ && !reading_ ? read_at_ : never;
+    const Instant list_at = fleet_ && !listing_ ? std::min(list_at_, fleet_->sight(0).wanted_at) : never;
+    if (event_at <= now) {
+      events_.extract(events_.begin()).mapped()();
+    } else if (read_at <= now) {
+      read();
+    } else if (list_at <= now) {
+      list();
+    } else if (plan_at <= now) {
+      pass();
+    } else if (now < end) {
+      now = std::min({end, event_at, plan_at, read_at, list_at, scheduler.next_end()});
+      spins = 0;
+    } else {
+      return;
+    }
   }
 }
 
@@ -43,7 +131,7 @@ int World::count(std::string_view shape) const {
 }
 
 plan::Conditions World::conditions() const {
-  plan::Conditions conditions{.finances = {.room = budget, .budget = "the budget"}};
+  plan::Conditions conditions{.finances = {.room = budget, .budget = "the budget"}, .wall = moment().wall};
   for (const auto& [name, worker] : fleet_->workers()) {
     if (worker.state != WorkerState::gone)
       conditions.finances.room -= per_hour(worker.rules->price.value_or(0));
@@ -52,124 +140,80 @@ plan::Conditions World::conditions() const {
 }
 
 std::string World::explain() const {
-  const auto plan = plan::make_plan(*fleet_, conditions(), now);
+  auto explaining = conditions();
+  explaining.explains = true;
+  const auto plan = plan::make_plan(*fleet_, explaining, now);
   std::string text;
   for (std::size_t i = 0; i < plan.fates.size(); ++i) text += plan::why_waiting(*fleet_, plan, i, now) + "\n";
+  for (const auto& verdict : plan.verdicts) text += plan::why_alive(*verdict.worker, verdict, now) + "\n";
   return text;
 }
 
-Resources World::free_on(const std::string& machine) const {
-  Resources free = policy_->shape_or_defaults(machines.at(machine).shape).size;
-  for (const auto& job : jobs) {
-    if (job.machine == machine) free.add(job.needs, -1);
-  }
-  return free;
-}
-
-bool World::is_busy(const std::string& machine) const {
-  return std::ranges::find(jobs, machine, &Job::machine) != jobs.end();
-}
-
-void World::schedule() {
-  std::erase_if(jobs, [&](const Job& job) {
-    if (job.ends_at <= now) machines.at(job.machine).holds_results = true;
-    return job.ends_at <= now;
+// The scheduler answers at some time during the read.
+void World::read() {
+  reading_ = true;
+  read_at_ = now + read_every;
+  in_daemon(up_to(latency), [this, began = now] {
+    Observation seen = scheduler.observe(now, false);
+    seen.began = began;
+    seen.why_results_stay = "no API";
+    for (auto& member : seen.members) member.heard_at = member.joined ? now : long_ago;
+    in_daemon(up_to(latency), [this, seen]() mutable {
+      reading_ = false;
+      read_failed_ = blind || faulty();
+      seen.ended = now;
+      if (read_failed_) {
+        fleet_->observe_failed(now, blind);
+        read_at_ = now + 1s;
+      } else {
+        fleet_->observe(std::move(seen));
+      }
+    });
   });
-  for (auto& [name, machine] : machines) {
-    machine.holds_results = machine.holds_results && keeps_results;
-    if (machine.joins_at > now || machine.gate == Gate::drained) continue;
-    Resources free = free_on(name);
-    for (auto& job : jobs) {
-      if (!job.machine.empty() || !job.placeable || !free.holds(job.needs)) continue;
-      free.add(job.needs, -1);
-      job.machine = name;
-      job.ends_at = now + job.length;
-    }
-  }
 }
 
-void World::report() {
-  Observation seen;
-  seen.began = seen.ended = now;
-  seen.why_results_stay = "no API";
-  for (const auto& shape : policy_->shapes) seen.kinds.push_back({shape.name, shape.size});
-  for (const auto& job : jobs) {
-    if (!job.machine.empty()) continue;
-    seen.demand.push_back({job.id, 1, {{seen.needs.size()}}});
-    seen.needs.push_back({job.needs});
-  }
-  std::vector<Listed> listing;
-  for (const auto& [name, machine] : machines) {
-    listing.push_back({name});
-    const bool joined = machine.joins_at <= now;
-    if (joined || has_gates_)
-      seen.members.push_back(
-          {name, {}, free_on(name), machine.gate, joined, is_busy(name), machine.holds_results});
-  }
-  read_failed_ = blind || faulty();
-  if (read_failed_)
-    fleet_->observe_failed(now);
-  else
-    fleet_->observe(std::move(seen));
-  if (faulty())
-    fleet_->list_failed(0);
-  else
-    fleet_->listed(0, listing, now, now);
+void World::list() {
+  listing_ = true;
+  in_daemon(up_to(latency), [this, began = now, listed = listing()] {
+    listing_ = false;
+    if (faulty()) {
+      fleet_->list_failed(0);
+      list_at_ = now + 1s;
+      return;
+    }
+    fleet_->listed(0, listed, began, now);
+    list_at_ = now + 30s;
+    for (const auto& entry : listed) {
+      const auto* worker = fleet_->find(entry.name);
+      if (machines.contains(entry.name) && worker != nullptr && worker->state < WorkerState::stopping)
+        machines.at(entry.name).is_known = true;
+    }
+  });
 }
 
 void World::pass() {
   auto plan = plan::make_plan(*fleet_, conditions(), now);
   fleet_->apply(plan, now);
-  now += 1ms;
+  publish();
+  plan_at_ = plan.actions.empty() ? std::max(plan.wake_at, now + 1ms) : now;
+  if (!read_failed_) read_at_ = std::min(read_at_, plan.read_at);
   for (const auto& action : plan.actions) {
-    journal += plan::describe(action, *fleet_).message + "\n";
+    journal += fmt::format("{:.3f} {}\n", to_seconds(now.time_since_epoch()),
+                           plan::describe(action, *fleet_).message);
     for (const auto& name : action.workers) perform(action, name);
   }
-  for (const auto& event : fleet_->take_events()) journal += event.message + "\n";
-  fleet_->take_changes();
 }
 
-void World::perform(const Action& action, const std::string& name) {
-  using Outcome = StartResult::Outcome;
-  if (action.verb == Verb::keep) return;
-  if (action.verb == Verb::resume_start) {
-    fleet_->launched({name, Outcome::unknown}, now);
-    return;
-  }
-  if (action.verb == Verb::start) {
-    starts.push_back(now);
-    Outcome outcome = faulty() ? Outcome::failed : Outcome::accepted;
-    if (on_start) outcome = on_start(action.shape);
-    // A start that fails may still have made its machine.
-    if (outcome == Outcome::accepted || outcome == Outcome::failed) {
-      machines[name] = {action.shape, now + boot, has_gates_ ? Gate::open : Gate::none};
-    }
-    if (std::ssize(machines) > policy_->max || count(action.shape) > policy_->find_shape(action.shape)->max) {
-      throw Failure("started {} above a limit", name);
-    }
-    if (conditions().finances.room < 0) throw Failure("started {} above the budget", name);
-    fleet_->launched({name, outcome, "refused"}, now);
-    return;
-  }
-  const auto machine = machines.find(name);
-  if (action.verb == Verb::stop && read_failed_) throw Failure("stopped {} while blind", name);
-  if (action.verb == Verb::stop && machine != machines.end()) {
-    if (is_busy(name) || machine->second.holds_results) throw Failure("stopped {} with its work", name);
-    if (machine->second.gate == Gate::open) throw Failure("stopped {} without a drain", name);
-  }
-  if (faulty() || (on_call && !on_call(action.verb))) {
-    fleet_->failed(action.verb, name, "it broke", now);
-    return;
-  }
-  if (machine != machines.end()) {
-    if (has_gates_ && action.verb == Verb::drain) machine->second.gate = Gate::drained;
-    if (action.verb == Verb::admit) machine->second.gate = Gate::open;
-    if (action.verb == Verb::stop) {
-      machines.erase(machine);
-      ++stops;
+void World::publish() {
+  for (const auto& event : fleet_->take_events())
+    journal += fmt::format("{:.3f} {}\n", to_seconds(now.time_since_epoch()), event.message);
+  for (const auto& change : fleet_->take_changes()) {
+    if (change.worker.state == WorkerState::gone) {
+      store_.erase(change.worker.name);
+    } else {
+      store_[change.worker.name] = {change, moment().wall_of(change.worker.requested_at)};
     }
   }
-  fleet_->succeeded(action.verb, name, now);
 }
 
 }  // namespace ebb::test

@@ -1,76 +1,123 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <random>
+#include <set>
 
 #include "check.hpp"
 #include "ebb/plan/fleet.hpp"
+#include "ebb/sim/scheduler.hpp"
 
 namespace ebb::test {
 
-// A scheduler and a provider in virtual time, around the real fleet and planner. It throws as soon as a
-// safety rule is broken.
+// The real fleet and planner in virtual time, between the replay's scheduler and a provider that can
+// misbehave. It throws as soon as a safety rule is broken.
 class World {
  public:
+  enum class Layout : std::uint8_t {
+    no_gates,     // as plain Dask
+    gates,        // as Dask with the plugin
+    fixed_nodes,  // as Slurm
+  };
   struct Machine {
     std::string shape;
-    Instant joins_at;
-    Gate gate;
-    bool holds_results = false;
-  };
-  struct Job {
-    std::string id;
-    Resources needs;
-    Duration length;
-    bool placeable = true;
-    std::string machine{};
-    Instant ends_at = never;
+    Instant made_at;
+    bool is_known = true;  // to the present daemon, from its own start, its store or a list
+    bool is_stopping = false;
   };
 
   // `pool` is the pool's section in YAML flow style, without its probe and scaler.
-  explicit World(const std::string& pool, bool has_gates = true, std::uint64_t seed = 1);
+  explicit World(const std::string& pool, Layout layout = Layout::gates, std::uint64_t seed = 1);
 
   void reload(const std::string& pool);
-  // The daemon dies and starts again with no state.
-  void crash();
-  void submit(int count, Duration length, Resources needs = {one_core}, bool placeable = true);
+  // The daemon is killed, and the next one starts after `downtime`.
+  void crash(bool keeps_state, Duration downtime = 0s);
+  void submit(int count, Duration length, Resources piece = {one_core}, bool placeable = true);
+  void submit(const sim::Request& request, Duration length);
+  // The provider takes a machine away.
+  void lose(const std::string& name);
   void run(Duration time);
+
   [[nodiscard]] std::string explain() const;
   [[nodiscard]] int count(std::string_view shape) const;
   [[nodiscard]] const plan::Fleet& fleet() const { return *fleet_; }
+  [[nodiscard]] const Member& member(const std::string& name) const { return scheduler.find(name)->member; }
+  [[nodiscard]] policy::Limits limits() const { return policy::limits_at(*policy_, moment().wall); }
 
   Duration boot = 10s;
+  Duration latency = 0s;     // the most that a read, a list or a call takes
+  Duration list_lag = 0s;    // the most that a list is out of date
+  Duration read_every = 1s;  // if nothing happens
+  double fault_rate = 0;     // of each read, list and call
   bool blind = false;
-  double budget = std::numeric_limits<double>::infinity();  // per hour
   bool keeps_results = false;
-  double fault_rate = 0;  // of each read, list and call
+  double budget = std::numeric_limits<double>::infinity();                         // per hour
+  WallTime wall_at_zero = std::chrono::sys_days(std::chrono::year(2027) / 1 / 4);  // a Monday
   std::function<StartResult::Outcome(const std::string& shape)> on_start;
   std::function<bool(Verb)> on_call;  // whether it succeeds
 
   Instant now{};
+  sim::Scheduler scheduler;
   std::map<std::string, Machine> machines;
-  std::list<Job> jobs;
   std::vector<Instant> starts;
   int stops = 0;
   std::string journal;
 
  private:
-  bool faulty() { return std::uniform_real_distribution()(random_) < fault_rate; }
-  [[nodiscard]] Resources free_on(const std::string& machine) const;
-  [[nodiscard]] bool is_busy(const std::string& machine) const;
-  [[nodiscard]] plan::Conditions conditions() const;
-  void schedule();
-  void report();
-  void pass();
-  void perform(const Action& action, const std::string& name);
+  struct Stored {
+    WorkerChange change;
+    WallTime requested_at;
+  };
 
-  bool has_gates_;
+  [[nodiscard]] Moment moment() const { return {now, wall_at_zero + now.time_since_epoch()}; }
+  bool chance(double odds) { return std::uniform_real_distribution()(random_) < odds; }
+  bool faulty() { return chance(fault_rate); }
+  Duration up_to(Duration most) {
+    return std::uniform_int_distribution<int>(0, static_cast<int>(most / 1ms))(random_) * 1ms;
+  }
+  void at(Instant time, std::function<void()> event) { events_.emplace(time, std::move(event)); }
+  // Not if the daemon has been killed by then.
+  void in_daemon(Duration delay, std::function<void()> event);
+
+  // world.cpp: the daemon.
+  void start_daemon();
+  [[nodiscard]] plan::Conditions conditions() const;
+  void read();
+  void list();
+  void pass();
+  void publish();
+
+  // world_calls.cpp: what its calls do, and which of them are unsafe.
+  void perform(const Action& action, const std::string& name);
+  void check_start(const std::string& name, const std::string& shape) const;
+  void check_stop(const std::string& name) const;
+  void start(const std::string& name, const std::string& shape);
+  void end_start(const std::string& name, StartResult::Outcome outcome);
+  void make_machine(const std::string& name, const std::string& shape);
+  void stop(const std::string& name);
+  void tell_scheduler(Verb verb, const std::string& name);
+  void settle(Verb verb, const std::string& name, bool worked);
+  std::vector<Listed> listing();
+
+  Layout layout_;
   std::mt19937_64 random_;
+  std::multimap<Instant, std::function<void()>> events_;
   std::shared_ptr<const policy::Pool> policy_;
-  std::unique_ptr<plan::Fleet> fleet_;
-  int job_ids_ = 0;
+  std::map<std::string, Stored> store_;
+  std::map<std::string, std::string> stored_forecasts_;
+
+  std::unique_ptr<plan::Fleet> fleet_;  // null while no daemon runs
+  int daemons_ = 0;
+  bool reading_ = false;
+  bool listing_ = false;
   bool read_failed_ = false;
+  Instant read_at_{};
+  Instant list_at_{};
+  Instant plan_at_{};
+
+  std::map<std::string, std::size_t> starting_;  // the starts under way, and their place in `starts`
+  std::map<std::string, Instant> drained_at_;
+  std::multimap<Instant, std::pair<std::string, Instant>> removed_;  // with when each was made
 };
 
 }  // namespace ebb::test

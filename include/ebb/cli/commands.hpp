@@ -35,6 +35,12 @@ struct Options {
   std::string since;
   std::string until;
   InitOptions init;
+  std::filesystem::path trace;
+  std::string boot;
+  bool exclusive = false;
+  bool sweep = false;
+  std::filesystem::path plot;
+  std::string columns;
 };
 
 int init(const Options& options);
@@ -42,6 +48,7 @@ int run(const Options& options);
 int check(const Options& options);
 int status(const Options& options);
 int explain(const Options& options);
+int simulate(const Options& options);
 int show_cost(const Options& options);
 // The values of `by`.
 const Names& groupings();

@@ -65,6 +65,7 @@ struct Observation {
   std::vector<Demand> demand;  // most urgent first
   std::vector<BlockedWork> blocked;
   std::vector<Member> members;
+  bool changes_only = false;  // a worker of ours that is not among the members is as it was
   std::vector<Notice> notices;
   std::vector<std::pair<std::string, Run>> runs;  // by worker, the jobs that run or have lately ended
   Floor floor;

@@ -10,10 +10,10 @@
 
 #include "ebb/model/naming.hpp"
 #include "ebb/plan/plan.hpp"
+#include "ebb/plan/roster.hpp"
 #include "ebb/plan/shape_health.hpp"
 #include "ebb/plan/usage_clock.hpp"
 #include "ebb/plan/waiting.hpp"
-#include "ebb/plan/worker.hpp"
 
 namespace ebb::plan {
 
@@ -34,7 +34,7 @@ struct StartRecord {
 // reads no clock.
 class Fleet {
  public:
-  using Workers = std::map<std::string, Worker, std::less<>>;
+  using Forecasts = std::map<std::string, Forecast, std::less<>>;  // by shape
 
   Fleet(std::string_view owner, std::shared_ptr<const policy::Pool> policy, std::uint64_t seed);
   Fleet(const Fleet&) = delete;
@@ -42,6 +42,9 @@ class Fleet {
 
   void set_policy(std::shared_ptr<const policy::Pool> policy);
   void restore(const WorkerRecord& record, Phase phase, Instant last_alive, Instant now);
+  void restore(const std::string& shape, Forecast forecast) { forecasts_[shape] = std::move(forecast); }
+  // No journal lines or changes are made from now on.
+  void mute() { muted_ = true; }
   // Makes a worker go as soon as its work allows. Returns whether there is such a worker.
   bool dismiss(std::string_view name, const std::string& reason, Instant now);
 
@@ -66,8 +69,11 @@ class Fleet {
   std::vector<WorkerChange> take_changes() { return std::exchange(changes_, {}); }
 
   [[nodiscard]] const policy::Pool& policy() const { return *policy_; }
-  [[nodiscard]] const Workers& workers() const { return workers_; }
-  [[nodiscard]] const Worker* find(std::string_view name) const;
+  [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] const Roster::Workers& workers() const { return roster_.all(); }
+  [[nodiscard]] const Worker* find(std::string_view name) const { return roster_.find(name); }
+  [[nodiscard]] const Forecasts& forecasts() const { return forecasts_; }
+  [[nodiscard]] const Forecast& forecast(std::string_view shape) const;
   // The latest that succeeded, which is out of date while blind.
   [[nodiscard]] const Observation& observation() const { return observation_; }
   [[nodiscard]] bool blind() const { return !observed_ || read_failed_; }
@@ -88,7 +94,8 @@ class Fleet {
   [[nodiscard]] Instant upkeep_settled_at() const { return upkeep_settled_at_; }
 
  private:
-  Worker* edit(std::string_view name);
+  Worker* edit(std::string_view name) { return roster_.edit(name); }
+  Worker& known(std::string_view name);
   Worker& add(WorkerRecord record, Instant now);
   Worker& adopt(WorkerRecord record, Instant now);
   void move(Worker& worker, WorkerState state, Instant now);
@@ -99,6 +106,8 @@ class Fleet {
   void fail_start(Worker& worker, const std::string& why, Instant now, bool throttled = false);
   void remember_ceiling(const Worker& refused, bool is_news, Instant now);
   void lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now);
+  void apply_verdicts(const Plan& plan, Instant now);
+  void apply_foresights(Plan& plan);
   void apply_start(const std::string& shape, std::string& name, Instant now);
   void apply_to(Worker& worker, const Action& action, Instant now);
   bool settle_upkeep(Verb verb, Instant now);
@@ -122,7 +131,8 @@ class Fleet {
   std::shared_ptr<const policy::Pool> policy_;
   std::mt19937_64 random_;
   std::uint64_t serial_ = 0;
-  Workers workers_;
+  Roster roster_;
+  Forecasts forecasts_;
   std::map<std::string, Instant, std::less<>> forgotten_at_;  // of workers that lists may still show
   std::map<std::string, ShapeHealth, std::less<>> health_;
   std::deque<StartRecord> recent_starts_;
@@ -132,7 +142,7 @@ class Fleet {
   bool observed_ = false;
   bool read_failed_ = false;
   UsageClock usage_;
-  std::unordered_map<std::string_view, const Member*> members_;
+  std::unordered_map<std::string_view, const Member*> members_;  // those that were no worker of ours
   std::vector<const Member*> others_;
   std::map<std::string, Instant, std::less<>> strangers_;  // and when each was first seen
   Instant stranger_working_since_ = long_ago;
@@ -142,6 +152,7 @@ class Fleet {
   Backoff upkeep_retry_;
   Instant upkeep_settled_at_ = long_ago;
 
+  bool muted_ = false;
   std::vector<Event> events_;
   std::vector<WorkerChange> changes_;
 };

@@ -12,5 +12,8 @@ struct Market {
 };
 
 Market survey(Pass& pass);
+// Keeps the first of the idle workers that the shape's forecast finds worth it. Returns how many more are.
+int follow_forecast(Pass& pass, std::size_t shape, const Market& market, const Packing& packing,
+                    std::vector<Seat*> idle);
 
 }  // namespace ebb::plan

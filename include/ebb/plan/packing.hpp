@@ -20,7 +20,8 @@ struct Bin {
   bool shared = false;  // busy already, or not ours
   bool used = false;    // by this packing
   std::size_t offer = 0;
-  std::size_t gang = 0;  // the last multi-part job placed here
+  std::size_t gang = 0;   // the last multi-part job placed here
+  bool foreseen = false;  // opened for a forecast
 };
 
 // Workers that could be started.
@@ -85,8 +86,9 @@ struct Packing {
 // Places the wants on the bins, and opens the cheapest new bins that it can find for the rest.
 Packing pack(const PackingProblem& problem);
 // Of those that the limits allow.
-std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing);
+std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing,
+                                          const policy::Shape* only = nullptr);
 // Opens one empty bin of the cheapest offer. Returns whether the limits allowed that.
-bool open_cheapest(const PackingProblem& problem, Packing& packing);
+bool open_cheapest(const PackingProblem& problem, Packing& packing, const policy::Shape* only = nullptr);
 
 }  // namespace ebb::plan

@@ -24,6 +24,7 @@ struct Pass {
   const Conditions& conditions;
   Instant now;
   std::vector<Seat> seats{};
+
   Plan plan{};
 
   // Adds the worker to the action with the same verb, shape and reason, and returns that action's index.
@@ -31,6 +32,15 @@ struct Pass {
   void act(Verb verb, const Worker& worker, std::string_view reason = {}) {
     act(verb, worker.shape, worker.name, reason);
   }
+  [[nodiscard]] Moment moment() const { return {now, conditions.wall}; }
+  [[nodiscard]] std::size_t index_of(const policy::Shape* shape) const {
+    return static_cast<std::size_t>(shape - policy.shapes.data());
+  }
+  // How many busy workers have no seat.
+  [[nodiscard]] int resting(std::size_t shape) const {
+    return plan.judges_all ? 0 : fleet.roster().resting(&policy.shapes[shape]);
+  }
+  [[nodiscard]] std::ptrdiff_t resting() const { return std::ssize(fleet.workers()) - std::ssize(seats); }
   [[nodiscard]] double price_of(const policy::Shape& shape) const;
   [[nodiscard]] double price_of(const Seat* seat) const { return price_of(*seat->worker->rules); }
   // Whether `time` has come. If not, the next plan is made then.
@@ -40,6 +50,8 @@ struct Pass {
   [[nodiscard]] bool can_see(const Worker& worker) const { return fleet.sight(worker.rules->scaler).known; }
 };
 
+// Whether anything but news of a worker itself could make a busy one leave.
+bool busy_ones_may_leave(const Pass& pass);
 // Finds the workers that must go, whatever the demand.
 void find_leavers(Pass& pass);
 // Whether the scheduler will put waiting work on the worker, now or once it is up.

@@ -8,8 +8,12 @@
 
 #include "ebb/model/action.hpp"
 #include "ebb/model/observation.hpp"
+#include "ebb/plan/forecast.hpp"
+#include "ebb/policy/schedule.hpp"
 
 namespace ebb::plan {
+
+struct Worker;
 
 // What an admin has asked of a pool.
 enum class Hold : std::uint8_t { none, paused, draining };
@@ -39,6 +43,8 @@ struct Conditions {
   bool can_record = true;  // no worker starts unless the intent can be stored first
   int room = unbounded;    // for more workers, under a max that the pool shares with others
   Finances finances{};
+  WallTime wall{};        // of the plan's time
+  bool explains = false;  // every worker is to get a verdict, in full words
   // If set: how many copies of a demand, which has waited since then, other pools serve.
   std::function<int(const Demand&, Instant)> left_to_others{};
 };
@@ -79,10 +85,20 @@ struct Fate {
 
 // Why a worker is alive.
 struct Verdict {
-  std::string_view worker;
+  const Worker* worker = nullptr;
   std::string_view why;
   Instant until = never;
-  bool wanted = false;  // by waiting work, `min` or `spare`
+  bool wanted = false;  // by waiting work, `min`, `spare` or a forecast
+  bool may_rest = false;
+};
+
+// What a plan makes of one shape's forecast.
+struct Foresight {
+  bool has_sight = false;
+  std::optional<Outlook> revised;
+  std::string why_kept;
+  std::string why_not_kept;
+  std::string why_started;
 };
 
 // Valid until its fleet next hears from the outside.
@@ -91,8 +107,11 @@ struct Plan {
   // For each start, in the order of the packing, its action. The next plan must meet the workers in that
   // order to fit the same work on them.
   std::vector<std::size_t> start_order;
-  std::vector<Fate> fates;        // one for each demand of the observation; none while blind or paused
-  std::vector<Verdict> verdicts;  // one for each worker, in the fleet's order
+  std::vector<Fate> fates;            // one for each demand of the observation; none while blind or paused
+  std::vector<Verdict> verdicts;      // in the fleet's order, if there is one for each worker
+  std::vector<Foresight> foresights;  // by shape, if any has `grace: auto`
+  policy::Limits limits;
+  bool judges_all = false;  // otherwise the workers at rest have no verdict
   std::vector<Notice> notices;
   bool shares_demand = false;  // work that no shape here can run may well be another pool's
   std::string budget;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "ebb/model/observation.hpp"
 #include "ebb/model/worker.hpp"
 #include "ebb/plan/backoff.hpp"
@@ -10,14 +12,17 @@ namespace ebb::plan {
 // All that the fleet knows of one worker.
 struct Worker : WorkerRecord {
   const policy::Shape* rules = nullptr;
-  const Member* member = nullptr;  // in the latest observation
+  std::unique_ptr<Member> member;  // as last observed
   std::uint64_t serial = 0;        // the order of creation
   Phase phase = Phase::boot;
   Instant idle_since = never;    // while it is starting: since no work has wanted it
   Instant absent_since = never;  // it had joined, and its scheduler no longer has it
 
   bool was_fenced = false;
+  bool rests = false;
+  std::size_t place = 0;  // among those that are awake
 
+  bool launch_was_seen = false;   // by this daemon
   bool launching = false;         // its start is being awaited
   bool calling = false;           // some other call about it is being awaited
   Instant settled_at = long_ago;  // when the last call ended; reads begun earlier may be out of date

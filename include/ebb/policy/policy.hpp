@@ -119,6 +119,8 @@ struct Window {
   std::optional<int> min;
   std::optional<int> max;
   std::optional<int> spare;
+
+  bool operator==(const Window&) const = default;
 };
 
 struct Pool {

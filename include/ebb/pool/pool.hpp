@@ -10,6 +10,7 @@
 #include "ebb/pool/report.hpp"
 #include "ebb/pool/run_log.hpp"
 #include "ebb/pool/scaler.hpp"
+#include "ebb/pool/shape_notes.hpp"
 #include "ebb/pool/steward.hpp"
 #include "ebb/store/store.hpp"
 
@@ -46,7 +47,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void set_notices(std::vector<Notice> notices) { notices_ = std::move(notices); }
   // Moves results off members that are not ours, if they are idle and the scheduler can.
   void evacuate(Names members);
-  void save_timers();
+  // What is otherwise saved only now and then.
+  void save();
   bool dismiss(const std::string& worker, const std::string& reason);
   // Plans again soon.
   void wake() { plan_signal_.notify(); }
@@ -92,6 +94,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Task<> list_loop(Self self, std::shared_ptr<Supply> supply);
 
   [[nodiscard]] std::optional<plan::Countdown> countdown() const;
+  void save_timers();
   Task<> consider_cleanup();
   Task<> clean_up(Self self, std::string cause);
   void cleanup_failed(const std::exception& error);
@@ -111,6 +114,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::shared_ptr<const policy::Pool> policy_;
   plan::Fleet fleet_;
   RunLog run_log_;
+  ShapeNotes shape_notes_;
   plan::Hold hold_;
   bool retiring_ = false;
   bool sidelined_ = false;

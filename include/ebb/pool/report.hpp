@@ -41,7 +41,6 @@ struct Report {
   std::vector<Work> waiting;  // only if asked for
 };
 
-Report make_report(const plan::Fleet& fleet, const plan::Conditions& conditions, Instant now,
-                   bool with_waiting);
+Report make_report(const plan::Fleet& fleet, plan::Conditions conditions, Instant now, bool with_waiting);
 
 }  // namespace ebb::pool

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+
+#include <boost/intrusive/list.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "ebb/model/observation.hpp"
+
+namespace ebb::sim {
+
+// What a job asks for: equal pieces that must all run at once.
+struct Request {
+  Resources piece{one_core};
+  int pieces = 1;
+  bool one_per_worker = false;
+  bool exclusive = false;
+  bool placeable = true;  // not if it also needs something that ebb cannot see
+
+  [[nodiscard]] std::int64_t millicores() const { return piece.millicores * pieces; }
+  bool operator==(const Request&) const = default;
+};
+
+// A batch scheduler in virtual time. Jobs start in the order of their submits, and one that does not fit lets
+// later ones pass. A job fills busy workers first, and then takes those that were used last.
+class Scheduler {
+ public:
+  struct Node : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+    Member member;
+    Instant added_at;
+    Instant busy_since = never;
+    int jobs = 0;
+    bool has_news = false;
+  };
+
+  // No more than `capacity` thousandths of a core will ever be up at once.
+  Scheduler(std::vector<Kind> kinds, std::int64_t capacity);
+
+  // A node that is not up yet.
+  Node& add(std::string name, std::size_t kind, Gate gate, Instant now);
+  [[nodiscard]] Node* find(std::string_view name) const;
+  void bring_up(Node& node);
+  // Its jobs are lost.
+  void take_down(Node& node);
+  void remove(Node& node);
+  void set_gate(Node& node, Gate gate);
+
+  void submit(const Request& request, Duration length, Instant now);
+  // Cancels all the waiting jobs but the first `spared`.
+  void cancel_waiting(std::size_t spared = 0);
+  // Ends the jobs that are due, and starts those that fit. Returns whether there were any.
+  bool advance(Instant now);
+  [[nodiscard]] Instant next_end() const { return running_.empty() ? never : running_.begin()->first; }
+
+  // All that a probe would see, or only the nodes that have changed since the last call.
+  Observation observe(Instant now, bool changes_only);
+
+  [[nodiscard]] const std::vector<Kind>& kinds() const { return kinds_; }
+  [[nodiscard]] const auto& nodes() const { return nodes_; }
+  [[nodiscard]] int busy_nodes() const { return busy_nodes_; }
+  [[nodiscard]] std::int64_t waiting_jobs() const { return waiting_jobs_; }
+  [[nodiscard]] std::int64_t waiting_millicores() const { return waiting_millicores_; }
+  // In seconds, of each job that has started.
+  [[nodiscard]] const std::vector<float>& waits() const { return waits_; }
+
+ private:
+  using Shelf = boost::intrusive::list<Node, boost::intrusive::constant_time_size<false>>;
+
+  // Equal jobs that were submitted together.
+  struct Batch {
+    std::string id;
+    Request request;
+    Instant submitted_at;
+    std::vector<Duration> lengths{};
+    std::size_t started = 0;
+
+    [[nodiscard]] int count() const { return static_cast<int>(lengths.size() - started); }
+  };
+  struct Running {
+    Request request;
+    std::vector<std::pair<Node*, int>> pieces;
+  };
+
+  template <class Change>
+  void change(Node& node, const Change& apply);
+  template <class Visit>
+  void visit_queue(int depth, const Visit& visit);
+  bool start(Batch& batch, Instant now);
+  void end(const Running& job);
+
+  std::vector<Kind> kinds_;
+  std::int64_t capacity_;
+  // The nodes that could take more work, last used first.
+  Shelf busy_;
+  Shelf idle_;
+  boost::unordered_flat_map<std::string_view, std::unique_ptr<Node>> nodes_;
+  std::vector<Node*> news_;
+  std::vector<std::unique_ptr<Node>> removed_;  // while news_ may point at them
+  std::list<Batch> queue_;
+  std::multimap<Instant, Running> running_;
+  std::vector<float> waits_;
+  std::int64_t submitted_ = 0;
+  std::int64_t waiting_jobs_ = 0;
+  std::int64_t waiting_millicores_ = 0;
+  std::int64_t free_millicores_ = 0;
+  std::int64_t running_millicores_ = 0;
+  int busy_nodes_ = 0;
+};
+
+}  // namespace ebb::sim

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ebb/cost/history.hpp"
+#include "ebb/policy/policy.hpp"
+#include "ebb/sim/trace.hpp"
+
+namespace ebb::sim {
+
+// A pool as a replay runs it: every shape has a size and a price, and nothing leads to a real scheduler or
+// provider.
+struct Site {
+  policy::Pool pool;
+  std::vector<cost::History> prices;  // by shape
+  std::optional<policy::Budget> overall_budget;
+  std::string timezone;
+};
+
+// What the policy leaves open comes from the daemon's database, or from a price file. Throws Failure.
+Site make_site(const policy::Policy& policy, const policy::Pool& pool);
+
+bool is_ledger(const std::filesystem::path& file);
+// The work that the pool's workers have done, as if each job had been submitted when it began.
+Trace read_ledger(const std::filesystem::path& file, const Site& site);
+
+}  // namespace ebb::sim

@@ -90,6 +90,41 @@ def test_the_schema_refuses_what_the_program_does(check, mistake):
     assert schema_errors(as_policy(mistake))
 
 
+# Where each map with fixed keys stands in a pool, with a key that the program answers with all that it knows.
+ODD = {"zzzzzzzzzzzz": 1}
+PLACES = {
+    "pool": ODD,
+    "shape": {"shapes": {"one": ODD}},
+    "price_feed": {"shapes": {"one": {"price": ODD}}},
+    "window": {"schedule": [ODD]},
+    "discover": {"probe": {"type": "dask", "discover": ODD}},
+    "secret": {"scaler": {"type": "command", "env": {"A": ODD | {"file": "a"}}}},
+    **{key: {key: ODD} for key in ("scale_up", "scale_down", "budget", "cleanup", "allow")},
+    **{f"{name}_probe": {"probe": ODD | {"type": name}} for name in ("dask", "slurm")},
+    **{
+        f"{name}_scaler": {"scaler": ODD | {"type": name}}
+        for name in ("process", "command", "kubernetes", "slurm_job")
+    },
+}
+
+
+def test_the_schema_and_the_docs_have_the_programs_keys(check):
+    def known(policy):
+        return set(re.search(r"zzz.*expected one of (.*)", check(policy, code=2))[1].split(", "))
+
+    maps = {name: each for name, each in SCHEMA["$defs"].items() if each.get("additionalProperties") is False}
+    assert maps.keys() == PLACES.keys()
+    assert known(ODD) == SCHEMA["properties"].keys()
+    for name, place in PLACES.items():
+        assert known({"pools": {"work": DASK | place}}) == maps[name]["properties"].keys(), name
+    for kind in ("probe", "scaler"):
+        types = SCHEMA["$defs"][kind]["properties"]["type"]["enum"]
+        assert known(as_policy({kind: {"type": "zzzzzzzzzzzz"}})) == set(types)
+
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", TEXT, re.S))))
+    assert not {key for each in [SCHEMA, *maps.values()] for key in each["properties"]} - quoted
+
+
 def offered(*typed):
     return set(subprocess.check_output([EBB, "--complete", *typed], text=True).split())
 

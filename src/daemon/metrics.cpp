@@ -46,13 +46,13 @@ class Gauges {
     set("ebb_pool_healthy", "Whether the scheduler and the workers can be seen", {{"pool", pool}}, healthy);
   }
 
-  void add_spending(const std::string& pool, const pool::Spending& spent) {
+  void add_spending(const std::string& pool, const plan::Spending& spent) {
     set("ebb_spend_rate", "What the workers now cost an hour", {{"pool", pool}}, spent.per_hour);
     for (const auto& [period, amount] : {std::pair("day", spent.today), std::pair("month", spent.this_month)})
       set("ebb_spent", "Spent since the period began", {{"pool", pool}, {"period", period}}, amount);
   }
 
-  void add_budgets(const std::string& pool, const std::vector<pool::Limit>& limits) {
+  void add_budgets(const std::string& pool, const std::vector<plan::Cap>& limits) {
     for (const auto& limit : limits) {
       const Labels labels{{"pool", pool}, {"period", std::string(limit.period)}};
       set("ebb_budget", "What may be spent in the period", labels, limit.amount);

@@ -24,7 +24,7 @@ Json to_json(const pool::Report::Worker& worker) {
 }
 
 Json spending(const Daemon& daemon, const std::string& pool) {
-  const pool::Spending spent = daemon.spending(pool);
+  const plan::Spending spent = daemon.spending(pool);
   return {{"spend_per_hour", spent.per_hour},
           {"spent_today", spent.today},
           {"spent_this_month", spent.this_month}};

@@ -1,6 +1,7 @@
 #include "cluster_policy.hpp"
 
 #include "ebb/model/units.hpp"
+#include "ebb/policy/schedule.hpp"
 #include "ebb/scalers/kubernetes.hpp"
 
 namespace ebb::discovery {
@@ -129,7 +130,7 @@ ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name,
   pool->name = name;
   pool->discovers = false;
   pool->definition += policy_inputs(sighting, *link);
-  pool->max = entry.max_per_cluster.value_or(entry.max);
+  pool->max = entry.max_per_cluster.value_or(policy::highest_max(entry));
   for (const auto& [key, value] : annotations_of(sighting)) {
     try {
       tune(*pool, key, value);
@@ -137,6 +138,10 @@ ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name,
       result.complaints.push_back({"AnnotationRefused", fmt::format("{}={} is ignored: {}", excerpt(key),
                                                                     excerpt(value, 40), failure.what())});
     }
+  }
+  // A window's max, like the entry's, is for all clusters together.
+  for (auto& window : pool->schedule) {
+    if (window.max) window.max = std::min(*window.max, pool->max);
   }
   pool->max = std::min(pool->max, entry.max);
   // A DaskJob ends its own cluster.

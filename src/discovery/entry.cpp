@@ -62,7 +62,7 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
     report.name = policy_->name;
     report.hold = hold_;
     report.healthy = has_looked_ && !fault_;
-    report.max = policy_->max;
+    report.max = limits().max;
     report.clusters = clusters_.size();
     for (const io::Fault* fault : {&fault_, &protection_fault_}) {
       if (*fault) report.problems.push_back(fault->message());
@@ -73,9 +73,11 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
  private:
   [[nodiscard]] const Recipe& recipe() const { return recipe_of(*policy_); }
 
+  [[nodiscard]] policy::Limits limits() const { return policy::limits_at(*policy_, io::moment().wall); }
+
   // Until every cluster's workers have been listed, nobody knows how many there are.
   [[nodiscard]] int room() const {
-    return workers_ >= unbounded ? 0 : policy_->max - static_cast<int>(workers_);
+    return workers_ >= unbounded ? 0 : limits().max - static_cast<int>(workers_);
   }
 
   // A pool asks before each plan, so only it and the one that asked last can have started workers. Counting
@@ -158,9 +160,10 @@ class Discovery : public pool::Entry, public std::enable_shared_from_this<Discov
 
   // One cluster's workers going makes room for another's.
   void wake_those_waiting() const {
+    const policy::Limits now = limits();
     for (auto* pool : pools()) {
-      if (!pool->fleet().observation().demand.empty() ||
-          std::ssize(pool->fleet().workers()) < pool->fleet().policy().min + policy_->spare)
+      const int reserve = std::max(now.min, pool->fleet().policy().min) + now.spare;
+      if (!pool->fleet().observation().demand.empty() || std::ssize(pool->fleet().workers()) < reserve)
         pool->wake();
     }
   }

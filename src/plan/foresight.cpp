@@ -81,6 +81,7 @@ int follow_forecast(Pass& pass, std::size_t shape, const Market& market, const P
   const int free = static_cast<int>(idle.size()) + unused_starts;
   const Reserve reserve =
       forecast.reserve(outlook, free, room_for_spares(pass, shape, market, packing), wait_weight);
+  if (reserve.workers < std::ssize(idle) || pass.conditions.explains) sort_best_first(pass, idle);
   if (reserve.workers < std::ssize(idle)) {
     foresight.why_not_kept = reserve.forgone > 0
                                  ? fmt::format("idle, and work that needs it is expected only every {}",

@@ -96,11 +96,4 @@ void find_leavers(Pass& pass) {
   }
 }
 
-bool is_capacity(const Seat& seat) {
-  const Worker& worker = *seat.worker;
-  if (!worker.in_service() || worker.gate() == Gate::fenced) return false;
-  // A scheduler without gates goes on using a worker for as long as its work keeps it there.
-  return seat.leaving.empty() || (worker.gate() == Gate::none && (worker.busy() || worker.holds_results()));
-}
-
 }  // namespace ebb::plan

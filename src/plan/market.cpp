@@ -23,7 +23,7 @@ Bin bin_of(const Pass& pass, const Worker& worker) {
 
 void add_bins(Pass& pass, Market& market) {
   if (market.problem.wants.empty()) return;
-  const auto add = [&](Bin bin, Seat* seat) {
+  const auto add = [&](Bin&& bin, Seat* seat) {
     if (bin.free.millicores <= 0) return;
     market.problem.bins.push_back(std::move(bin));
     market.seat_of_bin.push_back(seat);
@@ -33,13 +33,16 @@ void add_bins(Pass& pass, Market& market) {
     add({member->name, member->kind, member->free, !member->busy, true, true}, nullptr);
   }
   std::vector<Seat*> seats;
+  seats.reserve(pass.seats.size());
   for (auto& seat : pass.seats) {
     const Worker& worker = *seat.worker;
     if (is_capacity(seat) && (!worker.busy() || worker.member->free.millicores > 0)) seats.push_back(&seat);
   }
   // Work goes to busy workers, then to cheap and recently used ones, so that the others can reach their
   // grace.
-  std::ranges::sort(seats, {}, [&](const Seat* seat) {
+  market.problem.bins.reserve(market.problem.bins.size() + seats.size());
+  market.seat_of_bin.reserve(market.problem.bins.capacity());
+  sort_seats(seats, [&](const Seat* seat) {
     const Worker& worker = *seat->worker;
     const bool starting = worker.state == WorkerState::starting;
     return std::tuple(starting, !worker.busy(), starting ? 0 : pass.price_of(seat),

@@ -76,12 +76,6 @@ std::size_t Pass::act(Verb verb, std::string_view shape, std::string_view worker
   return static_cast<std::size_t>(action - plan.actions.begin());
 }
 
-double Pass::price_of(const policy::Shape& shape) const {
-  const auto& prices = conditions.finances.prices;
-  if (prices.empty() || &shape == &policy.defaults) return per_hour(shape.price.value_or(0));
-  return prices[index_of(&shape)];
-}
-
 bool Pass::reached(Instant time) {
   if (time > now) plan.wake_at = std::min(plan.wake_at, time);
   return time <= now;

@@ -50,20 +50,12 @@ void mark_claims(const Market& market, const Packing& packing) {
 // The idle workers that no work claims.
 std::vector<Seat*> unclaimed(Pass& pass) {
   std::vector<Seat*> seats;
+  seats.reserve(pass.seats.size());
   for (auto& seat : pass.seats) {
     if (is_capacity(seat) && seat.leaving.empty() && !seat.claimed && !seat.worker->busy())
       seats.push_back(&seat);
   }
   return seats;
-}
-
-void sort_best_first(const Pass& pass, std::vector<Seat*>& seats) {
-  std::ranges::sort(seats, {}, [&](const Seat* seat) {
-    const Worker& worker = *seat->worker;
-    const bool starting = worker.state == WorkerState::starting;
-    return std::tuple(!worker.holds_results(), starting, pass.price_of(seat), worker.rules->size.millicores,
-                      starting ? 0 : -worker.idle_since.time_since_epoch().count(), worker.serial);
-  });
 }
 
 // Idle workers never block a start. Returns whether waiting work needs room that others still take up.
@@ -230,6 +222,15 @@ void start(Pass& pass, const Market& market, const Packing& packing, std::string
 
 }  // namespace
 
+void sort_best_first(const Pass& pass, std::vector<Seat*>& seats) {
+  sort_seats(seats, [&](const Seat* seat) {
+    const Worker& worker = *seat->worker;
+    const bool starting = worker.state == WorkerState::starting;
+    return std::tuple(!worker.holds_results(), starting, pass.price_of(seat), worker.rules->size.millicores,
+                      starting ? 0 : -worker.idle_since.time_since_epoch().count(), worker.serial);
+  });
+}
+
 void scale_up(Pass& pass) {
   const Market market = survey(pass);
   Packing packing = pack(market.problem);
@@ -247,7 +248,7 @@ void scale_up(Pass& pass) {
   }
   if (crowded) packing.room.workers = 0;
   while (missing > 0 && open_cheapest(market.problem, packing)) --missing;
-  if (!pass.plan.foresights.empty()) sort_best_first(pass, idle);
+
   for (const auto& shape : pass.policy.shapes) {
     if (!shape.scale_down.wait_weight) continue;
     int spares = follow_forecast(pass, pass.index_of(&shape), market, packing, idle);

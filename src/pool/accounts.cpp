@@ -166,7 +166,7 @@ void Accounts::note(const plan::Fleet& fleet) {
   double rate = 0;
   for (const auto& [shape, count] : counts)
     rate += count * per_hour(price(fleet.policy().name, std::string(shape)).value_or(0));
-  Spending& spent = spending_[fleet.policy().name];
+  plan::Spending& spent = spending_[fleet.policy().name];
   if (spent.per_hour == rate) return;
   carry_forward();
   spent.per_hour = rate;
@@ -174,9 +174,9 @@ void Accounts::note(const plan::Fleet& fleet) {
 
 void Accounts::forget(const std::string& pool) { spending_[pool].per_hour = 0; }
 
-Spending Accounts::spending(const std::string& name) const {
+plan::Spending Accounts::spending(const std::string& name) const {
   const double hours = to_seconds(io::now() - carried_to_) / 3600;
-  Spending sum;
+  plan::Spending sum;
   for (auto entry = spending_.lower_bound(name); entry != spending_.end() && entry->first.starts_with(name);
        ++entry) {
     const auto& [pool, spent] = *entry;
@@ -188,27 +188,19 @@ Spending Accounts::spending(const std::string& name) const {
   return sum;
 }
 
-std::vector<Limit> Accounts::limits_in(const std::optional<policy::Budget>& budget,
-                                       const std::string& name) const {
-  if (!budget) return {};
-  std::vector<Limit> all;
-  const char* whose = name.empty() ? "the overall" : "the pool's";
-  const Spending spent = spending(name);
-  for (const auto& [amount, used, period] :
-       {std::tuple(budget->per_hour, spent.per_hour, "hour"), std::tuple(budget->per_day, spent.today, "day"),
-        std::tuple(budget->per_month, spent.this_month, "month")}) {
-    if (amount)
-      all.push_back({fmt::format("{} budget of {} per {}", whose, *amount, period), period, used, *amount});
-  }
+std::vector<plan::Cap> Accounts::limits_in(const std::optional<policy::Budget>& budget,
+                                           const std::string& name) const {
+  std::vector<plan::Cap> all;
+  if (budget) plan::add_caps(*budget, name.empty() ? "the overall" : "the pool's", spending(name), all);
   return all;
 }
 
-std::vector<Limit> Accounts::own_limits(const policy::Pool& pool) const {
+std::vector<plan::Cap> Accounts::own_limits(const policy::Pool& pool) const {
   return limits_in(pool.budget, std::string(entry_of(pool.name)));
 }
 
-std::vector<Limit> Accounts::limits(const policy::Pool& pool) const {
-  std::vector<Limit> all = own_limits(pool);
+std::vector<plan::Cap> Accounts::limits(const policy::Pool& pool) const {
+  std::vector<plan::Cap> all = own_limits(pool);
   std::ranges::move(overall_limits(), std::back_inserter(all));
   return all;
 }
@@ -222,16 +214,9 @@ plan::Finances Accounts::finances(const policy::Pool& pool) const {
     finances.prices.push_back(known || !is_fed ? per_hour(known.value_or(0)) : unknown_price);
     finances.known = finances.known && (known || !is_fed || feed->second->tried);
   }
-  for (const auto& limit : limits(pool)) {
-    if (!limit.is_rate()) finances.known = finances.known && counted_day_ != 0;
-    constexpr double endless = std::numeric_limits<double>::infinity();
-    const double left = limit.amount - limit.used;
-    const double all_or_nothing = left > 0 ? endless : -endless;
-    const double room = limit.is_rate() ? left : all_or_nothing;
-    if (room >= finances.room) continue;
-    finances.room = room;
-    finances.budget = limit.label;
-  }
+  const auto caps = limits(pool);
+  finances.known = finances.known && (counted_day_ != 0 || std::ranges::all_of(caps, &plan::Cap::is_rate));
+  plan::impose(caps, finances);
   return finances;
 }
 

@@ -102,7 +102,7 @@ void Meter::update(plan::Finances& finances) const {
 Instant Meter::next_change() const {
   Instant next = never;
   for (const auto& cap : caps()) {
-    if (cap.is_rate) continue;
+    if (cap.is_rate()) continue;
     next = std::min(next, start_.instant_of(WallTime(next_day_ * 1ms)));
     const double left = cap.amount - cap.used;
     if (left > 0 && left < rate() * 25) next = std::min(next, now_ + from_seconds(3600 * left / rate()) + 1s);

@@ -1,6 +1,7 @@
 #include "ebb/sim/replay.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ebb/model/failure.hpp"
@@ -96,27 +97,30 @@ class Replay {
       fleet_.apply(plan, now_);
       reserve_ = std::max(plan.limits.min, plan.limits.spare);
       wake_at_ = std::max(std::min(plan.wake_at, plan.read_at), now_ + 1ms);
+      // Starts and stops leave nothing to decide, unless the room that a stop makes is wanted.
+      const bool lacks_room = std::ranges::any_of(plan.fates, &plan::Fate::unmet) ||
+                              meter_.workers() >= plan.limits.max || reserve_ > 0 ||
+                              std::isfinite(conditions_.finances.room);
       again = false;
       for (auto& action : plan.actions) {
         if (setup_.on_action) setup_.on_action(conditions_.wall, action);
-        again = carry_out(action) || again;
+        again =
+            again || (action.verb == Verb::stop ? lacks_room
+                                                : action.verb != Verb::start && action.verb != Verb::forget);
+        carry_out(action);
       }
       if (again && scheduler_.advance(now_)) moved_at_ = now_;
     }
   }
 
-  // Every call succeeds at once. Returns whether the outcome calls for another plan.
-  bool carry_out(Action& action) {
-    if (action.verb == Verb::start) {
-      start(action);
-      return false;
-    }
-    if (action.verb == Verb::keep) return true;
+  // Every call succeeds at once.
+  void carry_out(Action& action) {
+    if (action.verb == Verb::start) start(action);
+    if (action.verb == Verb::start || action.verb == Verb::keep) return;
     for (const auto& name : action.workers) {
       if (action.verb != Verb::forget) change_node(action.verb, *scheduler_.find(name));
       fleet_.succeeded(action.verb, name, now_);
     }
-    return action.verb != Verb::forget;
   }
 
   void change_node(Verb verb, Scheduler::Node& node) {

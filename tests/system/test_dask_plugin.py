@@ -15,8 +15,8 @@ from lab.dask import Dask
 BOTH = pytest.mark.parametrize("version", ["current", "debian"])
 
 
-def ask(dask, route, workers=None, token="plugin-secret"):
-    body = workers and json.dumps({"workers": workers}).encode()
+def ask(dask, route, workers=None, token="plugin-secret", **more):
+    body = None if workers is None else json.dumps({"workers": workers, **more}).encode()
     request = urllib.request.Request(f"{dask.url}/ebb/v1/{route}", body, {"Authorization": f"Bearer {token}"})
     return json.load(urllib.request.urlopen(request))
 
@@ -47,6 +47,18 @@ def test_without_the_token_ebb_works_without_the_plugin(ebb, folder):
     ebb.start(dask.pool(probe={"type": "dask", "url": dask.url}))
     dask.client.submit("a")
     until(lambda: dask.client.runs() and ebb.logged("refuses the token"))
+
+
+@BOTH
+def test_a_worker_that_is_drained_while_it_boots_takes_no_task(folder, version):
+    dask = Dask(folder, version, plugin=True)
+    ask(dask, "drain", [], names=["late"])
+    dask.client.submit("a")
+    subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1", "--name=late"), stderr=dask.log)
+    (worker,) = until(lambda: [each for each in ask(dask, "state")["workers"] if each["drained"]])
+    throughout(1, lambda: not dask.client.runs())
+    ask(dask, "admit", [worker["address"]], names=["late"])
+    until(lambda: dask.client.runs())
 
 
 @BOTH

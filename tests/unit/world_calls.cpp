@@ -86,7 +86,8 @@ void World::make_machine(const std::string& name, const std::string& shape) {
   if (!machines.emplace(name, Machine{shape, now, fleet_ && fleet_->find(name) != nullptr}).second) return;
   if (scheduler.find(name) == nullptr) {
     const auto kind = static_cast<std::size_t>(policy_->find_shape(shape) - policy_->shapes.data());
-    scheduler.add(name, kind, layout_ == Layout::gates ? Gate::open : Gate::none, now);
+    const Gate gate = drained_at_.contains(name) ? Gate::drained : Gate::open;
+    scheduler.add(name, kind, layout_ == Layout::gates ? gate : Gate::none, now);
   }
   at(now + boot, [=, this, made_at = now] {
     if (!machines.contains(name) || machines.at(name).made_at != made_at) return;
@@ -131,6 +132,7 @@ void World::tell_scheduler(Verb verb, const std::string& name) {
     const bool worked = !blind && !faulty() && (!on_call || on_call(verb));
     auto* node = scheduler.find(name);
     if (verb == Verb::drain && worked) drained_at_[name] = now;
+    if (verb == Verb::admit && worked) drained_at_.erase(name);
     if (node != nullptr && layout_ != Layout::no_gates && (worked || (!blind && faulty()))) {
       if (verb == Verb::drain) scheduler.set_gate(*node, Gate::drained);
       if (verb == Verb::admit) scheduler.set_gate(*node, Gate::open);

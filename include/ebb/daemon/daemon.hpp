@@ -33,7 +33,7 @@ class Daemon {
   [[nodiscard]] Names unhealthy_pools() const;
   [[nodiscard]] const pool::Accounts& accounts() const { return *accounts_; }
   [[nodiscard]] const pool::Meters& meters() const { return *meters_; }
-  [[nodiscard]] pool::Spending spending(const std::string& pool) const { return accounts_->spending(pool); }
+  [[nodiscard]] plan::Spending spending(const std::string& pool) const { return accounts_->spending(pool); }
 
  private:
   void refuse_unsafe(const policy::Policy& policy);

@@ -18,9 +18,11 @@ struct Spending {
 // One amount of a budget.
 struct Cap {
   std::string label;  // "the pool's budget of 50 per hour"
+  std::string_view period;
   double used;
   double amount;
-  bool is_rate;
+
+  [[nodiscard]] bool is_rate() const { return period == "hour"; }
 };
 
 void add_caps(const policy::Budget& budget, std::string_view whose, const Spending& spent,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "ebb/plan/fleet.hpp"
@@ -15,6 +16,18 @@ struct Seat {
   bool makes_room = false;     // for a worker that waiting work can use
   Verdict verdict{};
 };
+
+// Works out each seat's key only once. No two keys may be equal.
+template <class Key>
+void sort_seats(std::vector<Seat*>& seats, const Key& key) {
+  std::vector<std::pair<decltype(key(nullptr)), Seat*>> keyed;
+  keyed.reserve(seats.size());
+  for (Seat* seat : seats) keyed.emplace_back(key(seat), seat);
+  const auto by_key = [](const auto& one, const auto& other) { return one.first < other.first; };
+  if (std::ranges::is_sorted(keyed, by_key)) return;
+  std::ranges::sort(keyed, by_key);
+  std::ranges::transform(keyed, seats.begin(), [](const auto& entry) { return entry.second; });
+}
 
 // The state that the steps of one plan share.
 struct Pass {
@@ -41,7 +54,11 @@ struct Pass {
     return plan.judges_all ? 0 : fleet.roster().resting(&policy.shapes[shape]);
   }
   [[nodiscard]] std::ptrdiff_t resting() const { return std::ssize(fleet.workers()) - std::ssize(seats); }
-  [[nodiscard]] double price_of(const policy::Shape& shape) const;
+  [[nodiscard]] double price_of(const policy::Shape& shape) const {
+    const auto& prices = conditions.finances.prices;
+    if (prices.empty() || &shape == &policy.defaults) return per_hour(shape.price.value_or(0));
+    return prices[index_of(&shape)];
+  }
   [[nodiscard]] double price_of(const Seat* seat) const { return price_of(*seat->worker->rules); }
   // Whether `time` has come. If not, the next plan is made then.
   bool reached(Instant time);
@@ -55,7 +72,14 @@ bool busy_ones_may_leave(const Pass& pass);
 // Finds the workers that must go, whatever the demand.
 void find_leavers(Pass& pass);
 // Whether the scheduler will put waiting work on the worker, now or once it is up.
-bool is_capacity(const Seat& seat);
+inline bool is_capacity(const Seat& seat) {
+  const Worker& worker = *seat.worker;
+  if (!worker.in_service() || worker.gate() == Gate::fenced) return false;
+  // A scheduler without gates goes on using a worker for as long as its work keeps it there.
+  return seat.leaving.empty() || (worker.gate() == Gate::none && (worker.busy() || worker.holds_results()));
+}
+// Idle workers in the order in which they are kept.
+void sort_best_first(const Pass& pass, std::vector<Seat*>& seats);
 // Packs the demand, settles which idle workers stay, and starts what is missing.
 void scale_up(Pass& pass);
 // Moves each worker a step along: into service, or out through a drain, a fresh read and a stop.

@@ -39,7 +39,7 @@ class Roster {
   void wake(Worker& worker);
 
   Workers workers_;
-  boost::unordered_flat_map<std::string_view, Workers::iterator> by_name_;
+  boost::unordered_flat_map<std::string_view, Workers::iterator, std::hash<std::string_view>> by_name_;
   std::vector<Worker*> awake_;
   boost::unordered_flat_map<const policy::Shape*, int> resting_;
   Instant oldest_at_rest_ = never;

@@ -3,27 +3,12 @@
 #include <set>
 
 #include "ebb/io/journal.hpp"
+#include "ebb/plan/budget.hpp"
 #include "ebb/plan/fleet.hpp"
 #include "ebb/pool/context.hpp"
 #include "ebb/store/store.hpp"
 
 namespace ebb::pool {
-
-struct Spending {
-  double per_hour = 0;
-  double today = 0;
-  double this_month = 0;
-};
-
-// One amount of a budget.
-struct Limit {
-  std::string label;  // "the pool's budget of 50.00 per hour"
-  std::string_view period;
-  double used;
-  double amount;
-
-  [[nodiscard]] bool is_rate() const { return period == "hour"; }
-};
 
 // The daemon's prices and budgets. What has been spent is read from the ledger now and then, on another
 // thread, and carried forward at the current rate in between.
@@ -45,9 +30,9 @@ class Accounts {
   [[nodiscard]] std::vector<Notice> notices(const policy::Pool& pool) const;
   [[nodiscard]] Names problems(const policy::Pool& pool) const;
   // Of one pool, of an entry with all that it has discovered, or of everything if the name is empty.
-  [[nodiscard]] Spending spending(const std::string& name) const;
-  [[nodiscard]] std::vector<Limit> own_limits(const policy::Pool& pool) const;
-  [[nodiscard]] std::vector<Limit> overall_limits() const { return limits_in(budget_, ""); }
+  [[nodiscard]] plan::Spending spending(const std::string& name) const;
+  [[nodiscard]] std::vector<plan::Cap> own_limits(const policy::Pool& pool) const;
+  [[nodiscard]] std::vector<plan::Cap> overall_limits() const { return limits_in(budget_, ""); }
   // Nothing if its shape has no price.
   [[nodiscard]] std::optional<double> cost_of(const std::string& pool, const WorkerChange& gone) const;
 
@@ -57,9 +42,9 @@ class Accounts {
   static Task<> follow(Accounts* self, std::shared_ptr<Feed> feed);
   void merge(const store::Prices::key_type& key, const cost::PricePoints& points);
   [[nodiscard]] std::optional<Price> price(const std::string& pool, const std::string& shape) const;
-  [[nodiscard]] std::vector<Limit> limits(const policy::Pool& pool) const;
-  [[nodiscard]] std::vector<Limit> limits_in(const std::optional<policy::Budget>& budget,
-                                             const std::string& name) const;
+  [[nodiscard]] std::vector<plan::Cap> limits(const policy::Pool& pool) const;
+  [[nodiscard]] std::vector<plan::Cap> limits_in(const std::optional<policy::Budget>& budget,
+                                                 const std::string& name) const;
   void carry_forward();
   Task<> recount();
 
@@ -72,7 +57,7 @@ class Accounts {
   std::string timezone_ = "UTC";
   std::function<void()> changed_ = [] {};
 
-  std::map<std::string, Spending> spending_;  // by pool
+  std::map<std::string, plan::Spending> spending_;  // by pool
   Instant carried_to_ = io::now();
   Millis counted_day_ = 0;  // the start of the day that spending_ is for
   Instant recount_at_ = long_ago;

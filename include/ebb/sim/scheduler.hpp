@@ -96,7 +96,7 @@ class Scheduler {
   // The nodes that could take more work, last used first.
   Shelf busy_;
   Shelf idle_;
-  boost::unordered_flat_map<std::string_view, std::unique_ptr<Node>> nodes_;
+  boost::unordered_flat_map<std::string_view, std::unique_ptr<Node>, std::hash<std::string_view>> nodes_;
   std::vector<Node*> news_;
   std::vector<std::unique_ptr<Node>> removed_;  // while news_ may point at them
   std::list<Batch> queue_;

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from distributed import Scheduler
 from distributed.core import Status
 from distributed.scheduler import WorkerState
+
+# Longer than any stop takes.
+NAME_MEMORY = 3600
 
 
 class Gates:
@@ -14,15 +18,34 @@ class Gates:
         self.scheduler = scheduler
         # By address, the status that each drained worker itself last reported.
         self.drained: dict[str, str] = {}
+        # When each name was drained. A worker that is stopped while it boots may join before it ends.
+        self.drained_names: dict[str, float] = {}
         self.set_status = scheduler.stream_handlers["worker-status-change"]
         scheduler.stream_handlers["worker-status-change"] = self.on_worker_status
 
     def on_worker_status(self, status: str, worker: str, **rest: Any) -> None:
         """A worker that pauses and resumes must not open its own gate."""
+        known = self.scheduler.workers.get(worker)
+        if known and known.status == Status.init and self.is_named(known):
+            self.drain(known)
         if worker in self.drained and status in ("running", "paused"):
             self.drained[worker] = status
         else:
             self.set_status(status=status, worker=worker, **rest)
+
+    def is_named(self, worker: WorkerState) -> bool:
+        """With --nworkers, each process adds "-N" to the name."""
+        name = str(worker.name)
+        return name in self.drained_names or name.rpartition("-")[0] in self.drained_names
+
+    def set_names(self, names: list[str], drained: bool) -> None:
+        now = time.monotonic()
+        kept = self.drained_names.keys() - names
+        self.drained_names = {
+            name: at for name, at in self.drained_names.items() if name in kept and now < at + NAME_MEMORY
+        }
+        if drained:
+            self.drained_names.update(dict.fromkeys(names, now))
 
     def drain(self, worker: WorkerState) -> None:
         self.drained.setdefault(worker.address, "paused" if worker.status == Status.paused else "running")

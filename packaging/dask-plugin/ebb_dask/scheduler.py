@@ -64,11 +64,13 @@ class Routes(RequestHandler):
 
     async def post(self, route: str) -> None:
         scheduler = self.demand.scheduler
-        addresses = json.loads(self.request.body)["workers"]
+        body = json.loads(self.request.body)
+        addresses = body["workers"]
         workers = [scheduler.workers[address] for address in addresses if address in scheduler.workers]
         if route == "retire":
             self.write(await self.retire(workers))
         elif route in ("drain", "admit"):
+            self.gates.set_names(body.get("names", []), route == "drain")
             for worker in workers:
                 getattr(self.gates, route)(worker)
             self.write({})

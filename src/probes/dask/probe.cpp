@@ -171,7 +171,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     for (const auto& row : state->page.rows) {
       if (contains(workers, worker_of(row))) addresses.push_back(row.address);
     }
-    co_await scheduler_.tell_plugin(verb, std::move(addresses));
+    co_await scheduler_.tell_plugin(verb, std::move(addresses), std::move(workers));
     co_return true;
   }
 

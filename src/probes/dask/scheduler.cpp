@@ -109,15 +109,17 @@ Task<std::string> Scheduler::next_version(std::string version) {
   co_return io::parse_json(response.body, "the plugin's reply").at("version").dump();
 }
 
-Task<> Scheduler::tell_plugin(std::string verb, Names addresses) {
-  if (!addresses.empty()) co_await post(plugin_routes + verb, std::move(addresses));
+Task<> Scheduler::tell_plugin(std::string verb, Names addresses, Names names) {
+  co_await post(plugin_routes + verb, std::move(addresses), std::move(names));
 }
 
-Task<std::string> Scheduler::post(std::string route, Names addresses) {
+Task<std::string> Scheduler::post(std::string route, Names addresses, Names names) {
+  io::Json body{{"workers", addresses}};
+  if (!names.empty()) body["names"] = names;
   io::Request request{.method = "POST",
                       .target = route,
                       .headers = {{"Content-Type", "application/json"}},
-                      .body = io::dump_json({{"workers", addresses}}),
+                      .body = io::dump_json(body),
                       .timeout = longest_retirement};
   io::Response response = co_await send(std::move(request));
   if (response.status == 200) co_return std::move(response.body);
@@ -127,7 +129,8 @@ Task<std::string> Scheduler::post(std::string route, Names addresses) {
 
 Task<Names> Scheduler::retire(Names addresses, bool by_plugin) {
   const std::string route = by_plugin ? plugin_routes + "retire" : "/api/v1/retire_workers";
-  const io::Json retired = io::parse_json(co_await post(route, addresses), "the reply to a retirement");
+  const io::Json retired =
+      io::parse_json(co_await post(route, addresses, Names()), "the reply to a retirement");
   std::erase_if(addresses, [&](const std::string& address) { return !retired.contains(address); });
   co_return addresses;
 }

@@ -35,13 +35,14 @@ class Scheduler {
   [[nodiscard]] bool plugin_refuses() const { return plugin_refuses_; }
   // Returns once the plugin's version is another, or after a while.
   Task<std::string> next_version(std::string version);
-  Task<> tell_plugin(std::string verb, Names addresses);
+  // The names stand for the workers that have yet to join.
+  Task<> tell_plugin(std::string verb, Names addresses, Names names);
 
  private:
   Task<io::Response> send(io::Request request);
   Task<io::Response> ask(std::string route);
   Task<std::string> get(std::string route);
-  Task<std::string> post(std::string route, Names addresses);
+  Task<std::string> post(std::string route, Names addresses, Names names);
 
   Transport transport_;
   std::string label_;

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "ebb/policy/schedule.hpp"
+
 namespace ebb::probes::slurm {
 namespace {
 
@@ -21,7 +23,8 @@ Placeholders::Placeholders(const std::string& owner, const policy::Pool& pool)
                    "State=FUTURE"};
     if (shape.gpus > 0) settings.push_back(fmt::format("Gres=gpu:{}", shape.gpus));
     groups_.push_back({shape.name, fmt::format("{}{}x", prefix_, digest(shape.name + join(settings, " "), 5)),
-                       std::min({shape.max, pool.max, most_for_a_shape}), std::move(settings)});
+                       std::min({shape.max, policy::highest_max(pool), most_for_a_shape}),
+                       std::move(settings)});
   }
 }
 

@@ -12,6 +12,8 @@ class Format {
   virtual ~Format() = default;
   // Returns false if the row can only be read once all the others have been.
   virtual bool read(std::string_view line, Trace& trace) = 0;
+  // Throws if a last line without its end has less than the rows before it.
+  virtual void check_whole(std::string_view /*line*/) {}
   virtual void all_rows_seen() {}
 };
 

@@ -87,10 +87,16 @@ class Sacct : public Format {
   [[nodiscard]] std::size_t cells_needed() const { return cells_needed_; }
   void all_rows_seen() override { may_postpone_ = false; }
 
+  void check_whole(std::string_view line) override {
+    const std::size_t cells = cells_in(line, separator_, unquoted_).size();
+    if (cells < fewest_cells_) throw wrong_width(cells);
+  }
+
   bool read(std::string_view line, Trace& trace) override {
     cells_ = cells_in(line, separator_, unquoted_);
     if (cells_.size() < cells_needed_)
-      throw Failure("the row has {} for {} columns", counted(std::ssize(cells_), "cell"), columns_.size());
+      throw wrong_width(cells_.size());
+    fewest_cells_ = std::min(fewest_cells_, cells_.size());
     mend_free_text();
     if (lower(first_of(elapsed_.empty() ? end_ : elapsed_)) ==
         columns_[(elapsed_.empty() ? end_ : elapsed_)[0]])
@@ -127,7 +133,11 @@ class Sacct : public Format {
     return sources;
   }
 
-  [[nodiscard]] std::string_view first_of(const Sources& sources) const {
+  [[nodiscard]] Failure wrong_width(std::size_t cells) const {
+    return Failure("the row has {} for {} columns", counted(static_cast<std::int64_t>(cells), "cell"), columns_.size());
+  }
+
+[[nodiscard]] std::string_view first_of(const Sources& sources) const {
     for (const auto position : sources) {
       if (const auto cell = trim(cells_[position]); !is_unset(cell)) return cell;
     }
@@ -142,7 +152,7 @@ class Sacct : public Format {
 
     if (free_text_.empty()) {
       if (std::all_of(cells_.end() - surplus, cells_.end(), is_blank)) return;
-      throw Failure("the row has {} cells for {} columns", cells_.size(), columns_.size());
+      throw wrong_width(cells_.size());
     }
     const auto whole = cells_;
     for (const auto position : free_text_) {
@@ -153,7 +163,7 @@ class Sacct : public Format {
         if (is_in_line()) return;
       }
     }
-    throw Failure("the row has {} cells for {} columns", whole.size(), columns_.size());
+    throw wrong_width(whole.size());
   }
 
   // Whether each time and count is in its column.
@@ -224,6 +234,7 @@ class Sacct : public Format {
   cost::Calendar calendar_;
   cctz::time_zone zone_;
   std::size_t cells_needed_ = 0;
+  std::size_t fewest_cells_ = columns_.size();
   Sources id_ = find({"jobid", "jobidraw"});
   Sources state_ = find({"state"});
   Sources arrival_ = find({"eligible", "submit"});

@@ -35,12 +35,12 @@ class Reader {
         throw Failure("{}:{}: the line is longer than 1MiB", name_, number_ + 1);
       if (end == bytes.end()) return;
       bytes = {end + 1, bytes.end()};
-      if (!ends_last_line) take_line("");
+      if (!ends_last_line) take_line(true);
     }
   }
 
   Trace finish() && {
-    if (!line_.empty()) take_line("; the file ends within this line, so it seems to be cut short");
+    if (!line_.empty()) take_line(false);
     if (!format_) refuse();
     format_->all_rows_seen();
     for (const auto& [number, line] : postponed_)
@@ -59,15 +59,17 @@ class Reader {
     }
   }
 
-  void take_line(std::string_view suspicion) {
+  void take_line(bool has_end) {
+    const bool is_suspect = !has_end && format_;
     const std::string_view line = without_bom(line_);
-    located(++number_, format_ ? suspicion : "", [&] {
+    located(++number_, is_suspect ? "; the file ends within this line, so it seems to be cut short" : "", [&] {
       if (number_ > max_trace_lines) throw Failure("there are more than {} lines", max_trace_lines);
       if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return;
       if (trim(line).starts_with(';') || trim(line).starts_with('#')) {
         read_comment(trim(line));
-      } else if ((format_ || begins_rows(line)) && !format_->read(line, trace_)) {
-        postponed_.emplace_back(number_, line);
+      } else if (format_ || begins_rows(line)) {
+        if (is_suspect) format_->check_whole(line);
+        if (!format_->read(line, trace_)) postponed_.emplace_back(number_, line);
       }
       if (trace_.jobs.size() + postponed_.size() > max_trace_jobs)
         throw Failure("there are more than {} jobs", max_trace_jobs);

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 from lab.base import until
+from lab.manual import shown
 
 SWF = "".join(f"{n} {n * 4000} 0 3600 4 {'-1 ' * 13}\n" for n in range(30))
 
@@ -54,6 +55,13 @@ def test_plots(site, folder, flags, label):
     picture = folder / 'it\'s `a` "plot".svg'
     simulate(site, "jobs.swf", "--plot", picture, *flags)
     assert label in "".join(ElementTree.parse(picture).getroot().itertext())
+
+
+def test_the_manuals_command(site, folder):
+    (folder / "jobs.txt").write_text(SWF)
+    words = shown("tuning.md", "ebb simulate").split()
+    assert "scale_down: {" in site.run(*words[1:], cwd=folder)
+    assert (folder / "sweep.svg").stat().st_size
 
 
 def test_each_refusal_names_its_cause(site, folder):

@@ -28,6 +28,12 @@ io::Task<> run_gnuplot(io::Command command, std::string* picture) {
   *picture = std::move(exit.output);
 }
 
+std::pair<int, std::string_view> unit_for(Duration span) {
+  if (span > 72h) return {86400, "days"};
+  if (span > 3h) return {3600, "hours"};
+  return {60, "minutes"};
+}
+
 // The script holds only numbers and our own words.
 void draw(const std::string& script, const std::filesystem::path& file) {
   const io::Descriptor memory(memfd_create("plot", MFD_CLOEXEC));
@@ -51,9 +57,7 @@ void check_plotter() {
 
 void plot(const sim::Timeline& timeline, const std::filesystem::path& file) {
   const Duration span = timeline.step * timeline.samples.size();
-  const auto [unit, name] = span > 72h  ? std::pair(86400, "days")
-                            : span > 3h ? std::pair(3600, "hours")
-                                        : std::pair(60, "minutes");
+  const auto [unit, name] = unit_for(span);
   std::string script = "$levels << END\n";
   double time = 0;
   for (const auto& sample : timeline.samples) {
@@ -80,8 +84,8 @@ void plot(const sim::Sweep& sweep, const std::filesystem::path& file) {
   for (const auto& trial : sweep.trials) {
     const auto& rule = trial.rule;
     const std::string label = rule && !trial.learns() ? format_duration(rule->grace) : "";
-    std::string& series = trial.learns() ? learnt : rule ? fixed : today;
-    series +=
+    std::string& unlearnt = rule ? fixed : today;
+    (trial.learns() ? learnt : unlearnt) +=
         fmt::format("{} {} \"{}\"\n", trial.outcome.mean_wait_seconds, trial.outcome.wasted_hours, label);
     if (!rule || rule->grace == 30min) highest = std::max(highest, 1.2 * trial.outcome.wasted_hours);
   }

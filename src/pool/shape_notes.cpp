@@ -5,7 +5,7 @@
 namespace ebb::pool {
 namespace {
 
-constexpr Duration save_every = 10s;
+constexpr Duration between_saves = 10s;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ void ShapeNotes::recall(plan::Fleet& fleet, Moment now) {
 void ShapeNotes::update(const plan::Fleet& fleet, Moment now) {
   // A failing store would queue up every version.
   if (!store_.problem().empty()) return;
-  if (now.instant >= saved_at_ + save_every) save(fleet, now);
+  if (now.instant >= saved_at_ + between_saves) save(fleet, now);
   for (const auto& shape : fleet.policy().shapes) {
     // Where a shape's nodes differ, the first stands for all.
     const auto& kinds = fleet.observation().kinds;

@@ -92,7 +92,7 @@ class Storm {
 
   void submit_a_job() {
     sim::Request request{{between(1, one_in(4) ? 9 : 2) * one_core}};
-    request.piece.memory = between(0, 5) * 1024 * mebibyte;
+    request.piece.memory = between(0, 5) * mebibyte * 1024;
     request.pieces = one_in(5) ? between(2, 4) : 1;
     request.exclusive = one_in(8);
     request.placeable = !one_in(30);

@@ -9,7 +9,7 @@ namespace ebb::test {
 namespace {
 
 const std::string ten_minutes = "scale_down: {grace: 10m}, shapes: {node: {cores: 2, memory: 4Gi, price: 2}}";
-const std::string learning =
+const std::string learnt_grace =
     "max: 1000, scale_down: {grace: auto, wait_weight: 100}, shapes: {node: {cores: 2}}";
 
 sim::Site site_of(const std::string& pool) {
@@ -93,7 +93,7 @@ TEST_CASE("decisions up to a moment do not depend on the trace after it") {
           .push_back(fmt::format("{} {} {} {}", time, static_cast<int>(action.verb),
                                  join(action.workers, " "), action.reason));
     };
-    sim::replay({trace, {}}, site_of(learning), setup);
+    sim::replay({trace, {}}, site_of(learnt_grace), setup);
     return before_and_after;
   };
   // The future also holds the ends of the jobs that are under way.
@@ -115,7 +115,8 @@ TEST_CASE("in a stream of small jobs, auto is ready for all those that come with
   std::vector<sim::Job> jobs;
   for (Duration time = 0s; time < 12h; time += random() % 40 * 1s)
     jobs.push_back(job(time, 1min + random() % 1200 * 1s, 1));
-  CHECK(run(jobs, learning).mean_wait_seconds < run(jobs, "max: 1000, " + ten_minutes).mean_wait_seconds / 2);
+  CHECK(run(jobs, learnt_grace).mean_wait_seconds <
+        run(jobs, "max: 1000, " + ten_minutes).mean_wait_seconds / 2);
 }
 
 TEST_CASE("a sweep finds an auto that wastes less than the default grace with no longer a wait") {

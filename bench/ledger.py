@@ -52,6 +52,8 @@ def measure(folder: Path, count: int) -> None:
         print(
             f"| {count:,} | {'JSON' if output else 'table'} | {' | '.join(f'{statistics.median(each):.2f}' for each in times)} |"
         )
+    month = [seconds("cost", "-c", ebb.policy_file, "--since", "30d") for _ in range(3)]
+    print(f"| {count:,} | table, the last 30 days | {statistics.median(month):.2f} |")
     reader = subprocess.Popen([EBB, "cost", "-c", ebb.policy_file, "--by", "job"], stdout=subprocess.DEVNULL)
     waits = []
     while reader.poll() is None:

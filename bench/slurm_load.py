@@ -1,6 +1,5 @@
 """With 10,000 jobs pending: what ebb adds to slurmctld's load, and how soon it notices a new job."""
 
-import os
 import statistics
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from lab.base import until  # noqa: E402
+from lab.base import processor_seconds, until  # noqa: E402
 from lab.daemon import Ebb  # noqa: E402
 from lab.slurm import Slurm  # noqa: E402
 
@@ -18,9 +17,7 @@ PENDING = 10_000
 
 
 def controller_seconds(slurm: Slurm) -> float:
-    pid = (slurm.dir / "slurmctld.pid").read_text().strip()
-    fields = Path(f"/proc/{pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    return processor_seconds((slurm.dir / "slurmctld.pid").read_text().strip())
 
 
 def measure(slurm: Slurm, ebb: Ebb | None, every: float, jobs: int) -> tuple[float, list[float]]:

@@ -8,6 +8,7 @@
 #include "ebb/model/failure.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/units.hpp"
+#include "ebb/sim/trace.hpp"
 #include "ebb/slurm/command_output.hpp"
 #include "ebb/slurm/features.hpp"
 #include "ebb/slurm/json_output.hpp"
@@ -118,6 +119,18 @@ void prices(std::string_view text) {
     promise(price >= 0, "no price is negative");
 }
 
+void traces(std::string_view text) {
+  for (const char* columns : {"", "JobID,Submit,Elapsed,NCPUS"}) {
+    unless_refused([&] {
+      const sim::Trace trace = sim::parse_trace(text, "trace", {columns, "Europe/Berlin"});
+      promise(std::ranges::is_sorted(trace.jobs, {}, &sim::Job::submitted), "jobs come in order");
+      for (const auto& job : trace.jobs)
+        promise(job.length > 0 && job.processors > 0 && job.nodes <= job.processors && job.memory >= 0,
+                "a job can be run");
+    });
+  }
+}
+
 const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist", hostlist},
                                                                      {"features", features},
                                                                      {"units", units},
@@ -127,7 +140,8 @@ const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist"
                                                                      {"dask_metrics", dask_metrics},
                                                                      {"workers_page", workers_page},
                                                                      {"dask_json", dask_json},
-                                                                     {"prices", prices}};
+                                                                     {"prices", prices},
+                                                                     {"traces", traces}};
 
 }  // namespace
 }  // namespace ebb::fuzz

@@ -39,6 +39,7 @@ TEST_CASE("the replies of both Dask versions read the same") {
         std::tuple("a", 1, 1, 1, 1 << 30));
   for (std::size_t cut = 0; cut < html.find("</table>"); cut += 7)
     CHECK_THROWS(dask::read_workers_page(html.substr(0, cut)));
+  CHECK_THROWS(dask::read_workers_page(boost::replace_all_copy(html, "max=\"", "max=\"-")));
   for (const char* bad : {"{}", "[]", "", R"({"tasks": "x"})"}) CHECK_THROWS(dask::read_counts(bad));
 }
 

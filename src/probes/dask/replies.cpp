@@ -223,6 +223,7 @@ WorkersPage read_workers_page(std::string_view html) {
       return std::min<std::int64_t>(count_in(text(i), "the workers page"), 1'000'000'000);
     };
     const auto limit = to_integer(between(cells[columns[5]], "max=\"", "\"")).value_or(0);
+    if (limit < 0) throw Failure("the workers page holds a negative memory limit");
     page.rows.push_back({text(0), text(1), count(2), count(3), count(4), limit, duration_in(text(6)),
                          std::min(count(2), count(3)),
 

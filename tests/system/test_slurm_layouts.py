@@ -29,6 +29,30 @@ def test_dynamic_nodes(ebb, folder):
     assert slurm.runs() == ["a", "b"]
 
 
+def test_a_dynamic_node_that_registers_while_it_is_stopped_takes_no_job(ebb, folder):
+    slurm = Slurm(folder, "dynamic")
+    halt = "touch stopping; until [[ -e halt ]]; do sleep 0.1; done"
+    ebb.start(slurm.pool(before_start="exit", before_stop=halt, listed=True, shapes=DYNAMIC, max=1))
+    every_node = lambda: slurm.run("scontrol", "--future", "show", "node")
+    until(lambda: "FUTURE" in every_node())
+    job = slurm.submit("cancelled")
+    (name,) = until(lambda: ebb.workers())
+    slurm.run("scancel", job)
+    until(lambda: (folder / "stopping").exists())
+    slurm.submit("a")
+    slurm.lab("node-start", name)
+    until(lambda: f"NodeName={name}" in slurm.run("scontrol", "show", "node"))
+    throughout(3, lambda: not slurm.runs())
+    assert "DRAIN" in slurm.node(name)
+    (folder / "halt").touch()
+    until(lambda: name not in every_node())
+
+    (other,) = until(lambda: ebb.workers())
+    slurm.run("scancel", "--me")
+    until(lambda: ebb.logged(f"{other} is gone") and other not in every_node())
+    assert not ebb.logged(" error ")
+
+
 def test_s5_slurmd_in_pods(ebb, kubernetes, folder):
     slurm = Slurm(folder, "dynamic", conf=f"{QUICK}\nProctrackType=proctrack/pgid", host=HOST)
     (folder / "job").write_text((folder / "job").read_text().replace("/bin/bash", "/usr/bin/bash"))

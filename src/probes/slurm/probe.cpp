@@ -130,8 +130,14 @@ class SlurmProbe : public pool::Probe {
   }
 
   Task<Names> drain(Names workers) override {
-    Names unfenced;
-    const std::vector<Node> nodes = co_await read(std::move(workers));
+    const std::vector<Node> nodes = co_await read(workers);
+    // A dynamic node that is stopped while it boots may still register. It then finds itself drained.
+    std::erase_if(workers, [&](const std::string& name) {
+      return !marks_.is_dynamic(name) || std::ranges::find(nodes, name, &Node::name) != nodes.end();
+    });
+    const Names future{"State=FUTURE"};
+    if (!workers.empty()) co_await controller_->create(workers, future);
+    Names unfenced = std::move(workers);
     // A drain would overwrite the reason that someone else gave.
     for (const auto& node : nodes) {
       if (marks_.gate_of(node) != Gate::fenced) unfenced.push_back(node.name);

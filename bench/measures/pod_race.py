@@ -1,8 +1,9 @@
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from lab.base import until
@@ -36,19 +37,26 @@ def by_parallel_client(space: Namespace, spec: Spec) -> float:
     return began
 
 
+def watch_pods(space: Namespace) -> Iterable[bytes]:
+    command = space.cluster.command("get", "--raw", f"/api/v1/namespaces/{space.name}/pods?watch=true")
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+
+
 def time_pods(begin: Callable[[Namespace, Spec], float], folder: Path, _phase: float) -> float:
     """The pods fit no node, so that starting them does not load the machine."""
     cluster = Kubernetes(folder / "cluster")
     try:
         space = Namespace(cluster, folder, "ebb-workers")
-        watch = cluster.command("get", "--raw", f"/api/v1/namespaces/{space.name}/pods?watch=true")
-        events = subprocess.Popen(watch, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+        events = watch_pods(space)
         time.sleep(2)  # for the control plane to settle
         began = begin(space, space.worker_spec() | {"nodeSelector": {"no": "such"}})
-        added = (line for line in events if line.startswith(b'{"type":"ADDED"'))
-        for _ in range(PODS):
-            next(added)
-        return time.time() - began
+        # The server ends a watch that falls behind. A new one begins with all the pods that there are.
+        for _ in range(10):
+            added = (line for line in events if line.startswith(b'{"type":"ADDED"'))
+            if len(list(islice(added, PODS))) == PODS:
+                return time.time() - began
+            events = watch_pods(space)
+        raise RuntimeError("the pods cannot be watched")
     finally:
         cluster.close()
 

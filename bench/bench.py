@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from lab.base import ROOT  # noqa: E402
-from measures import commands, dask_races, footprints, pod_race, slurm_races  # noqa: E402
+from measures import commands, dask_races, footprints, planner, pod_race, slurm_races  # noqa: E402
 from measures.table import Table  # noqa: E402
 
 MEASURES = {
@@ -18,6 +18,7 @@ MEASURES = {
     "slurm-run": slurm_races.JOB_RUNNING,
     "slurm-fall-back": slurm_races.FALL_BACK,
     "pods": pod_race.PODS_EXIST,
+    "plan": planner.time_one_plan,
     "clusters": footprints.discovered_clusters,
     "quiet": footprints.quiet_pools,
     "commands": commands.time_commands,

@@ -72,6 +72,7 @@ class SlurmJobScaler : public pool::Scaler {
     const std::shared_ptr<void> submitting(
         nullptr, [name = submissions().insert(batch.names[0]).first](void*) { submissions().erase(name); });
     co_await act(sbatch(batch));
+    co_await cancel_if_hidden(batch.names[0]);
     context_.changed();
     co_return pool::same_result(batch.names, Outcome::accepted);
   }
@@ -157,6 +158,7 @@ class SlurmJobScaler : public pool::Scaler {
     const policy::Shape& shape = *batch.shape;
     io::Command made =
         command({"sbatch", "--nodes=1", "--ntasks=1", "--no-requeue", "--output=/dev/null", "--chdir=/tmp",
+                 "--propagate=NONE",
                  fmt::format("--cpus-per-task={}", (shape.size.millicores + one_core - 1) / one_core)});
     Names& arguments = made.arguments;
     if (shape.size.memory > 0)
@@ -175,6 +177,22 @@ class SlurmJobScaler : public pool::Scaler {
     for (auto& [name, value] : pool::environment(values, recipe_.env))
       made.environment[name] = std::move(value);
     return made;
+  }
+
+  // A job that squeue does not show could never be stopped.
+  Task<> cancel_if_hidden(std::string name) {
+    if (recipe_.user.empty() || io::now() < saw_jobs_at_ + 1min) co_return;
+    const auto found = co_await jobs(name);
+    if (!found.empty()) {
+      saw_jobs_at_ = io::now();
+      co_return;
+    }
+    io::Command scancel = command({"scancel", "--user=" + recipe_.user, "--name=" + name});
+    co_await act(std::move(scancel));
+    throw Failure(
+        "squeue hides the jobs of {} from this account; with PrivateData=jobs, run ebb as SlurmUser or as an "
+        "operator",
+        recipe_.user);
   }
 
   Task<> act(io::Command made) const {
@@ -207,6 +225,7 @@ class SlurmJobScaler : public pool::Scaler {
   SlurmJobRecipe recipe_;
   pool::Context context_;
   Naming naming_;
+  Instant saw_jobs_at_ = long_ago;
 };
 
 std::shared_ptr<pool::Scaler> SlurmJobRecipe::make(const pool::Context& context) const {

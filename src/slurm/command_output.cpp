@@ -40,6 +40,7 @@ enum Column : std::uint8_t {
   per_task,
   per_job,
   cpus_per_tres,
+  memory_per_tres,
   sharing,
   feature,
   required,
@@ -52,12 +53,12 @@ enum Column : std::uint8_t {
   column_count
 };
 constexpr std::array<std::string_view, column_count> column_names{
-    "JobID",           "State",         "Partition",    "PriorityLong",  "EligibleTime",  "Dependency",
-    "NodeList",        "ArrayJobID",    "ArrayTaskID",  "HetJobID",      "NumNodes",      "NumTasks",
-    "cpus-per-task",   "MinCpus",       "NTPerNode",    "MinMemory",     "tres-alloc",    "tres-per-node",
-    "tres-per-socket", "tres-per-task", "tres-per-job", "cpus-per-tres", "OverSubscribe", "Feature",
-    "ReqNodes",        "Reservation",   "Licenses",     "Reason",        "StartTime",     "EndTime",
-    "UserName"};
+    "JobID",           "State",         "Partition",    "PriorityLong",  "EligibleTime", "Dependency",
+    "NodeList",        "ArrayJobID",    "ArrayTaskID",  "HetJobID",      "NumNodes",     "NumTasks",
+    "cpus-per-task",   "MinCpus",       "NTPerNode",    "MinMemory",     "tres-alloc",   "tres-per-node",
+    "tres-per-socket", "tres-per-task", "tres-per-job", "cpus-per-tres", "mem-per-tres", "OverSubscribe",
+    "Feature",         "ReqNodes",      "Reservation",  "Licenses",      "Reason",       "StartTime",
+    "EndTime",         "UserName"};
 
 std::string_view unless_unset(std::string_view text) {
   return text == "N/A" || text == "(null)" || text == "None" || text == "Unknown" ? std::string_view() : text;
@@ -140,6 +141,7 @@ Job read_job(std::string_view line, int release) {
   job.gres_per_task = read_gres(fields[per_task]);
   job.gres_per_job = read_gres(fields[per_job]);
   job.cpus_per_gres = read_gres(fields[cpus_per_tres]);
+  job.mebibytes_per_gres = read_gres(fields[memory_per_tres]);
   job.features = text(feature);
   job.required_nodes = text(required);
   job.reservation = text(reservation);

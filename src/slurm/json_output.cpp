@@ -86,12 +86,15 @@ Job job_of(const Json& record) {
   job.tasks_per_node = count(record, "tasks_per_node", 0);
   job.memory_per_cpu = number(record, "memory_per_cpu").value_or(0) * mebibyte;
   job.memory_per_node = number(record, "memory_per_node").value_or(0) * mebibyte;
-  job.exclusive = contains(texts(record, "shared"), "none") || contains(texts(record, "exclusive"), "true");
+  const Names sharing = texts(record, "shared");
+  job.exclusive =
+      contains(sharing, "none") || contains(sharing, "topo") || contains(texts(record, "exclusive"), "true");
   job.gres_per_node = read_gres(text("tres_per_node"));
   job.gres_per_node.merge(read_gres(text("tres_per_socket")));
   job.gres_per_task = read_gres(text("tres_per_task"));
   job.gres_per_job = read_gres(text("tres_per_job"));
   job.cpus_per_gres = read_gres(text("cpus_per_tres"));
+  job.mebibytes_per_gres = read_gres(text("memory_per_tres"));
   job.features = text("features");
   job.required_nodes = text("required_nodes");
   job.excluded_nodes = text("excluded_nodes");

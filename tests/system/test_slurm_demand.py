@@ -34,6 +34,8 @@ JOBS = [
     (["-n1 : -c8 -C big"], "big-1,small-1"),
     (["-c8", "-c4", "", ""], "big-1"),
     (["--exclusive -L tool"] * 3, "small-1"),
+    (["--gres=gpu:1 --mem-per-gpu=40G"] * 2, "big-[1-2]"),
+    (["-G3 --mem-per-gpu=30G"], "big-[1-2]"),
     (["--exclusive --array=1-50%2", "--gres=gpu:1", "-N30"], "big-1,small-[1-2]"),
 ]
 

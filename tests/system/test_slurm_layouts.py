@@ -1,8 +1,11 @@
-from lab.base import throughout, until
+import os
+
+from lab.base import script, throughout, until
 from lab.dask import Dask
 from lab.kubernetes import HOST, Namespace
 from lab.slurm import QUICK, Slurm
 
+POWER_SAVING = f"{QUICK}\nSuspendTime=3600\nSuspendTimeout=1\nSlurmctldParameters=power_save_interval=1"
 DYNAMIC = {
     "small": {"cores": 2, "memory": "4GiB", "price": 1},
     "big": {"cores": 16, "memory": "64GiB", "price": 9, "features": ["big", "fast"], "max": 1},
@@ -53,6 +56,18 @@ def test_a_dynamic_node_that_registers_while_it_is_stopped_takes_no_job(ebb, fol
     assert not ebb.logged(" error ")
 
 
+def test_dynamic_nodes_leave_together_though_only_one_has_registered(ebb, folder):
+    slurm = Slurm(folder, "dynamic")
+    pool = slurm.pool(before_start="touch machines/$1; exit", listed=True, shapes=DYNAMIC, max=2, min=2)
+    ebb.start(pool)
+    until(lambda: len(slurm.running()) == 2)
+    slurm.lab("node-start", max(slurm.running()))
+    until(lambda: ebb.workers(state="ready"))
+    ebb.run("drain", "work")
+    until(lambda: not ebb.workers())
+    assert not ebb.logged(" error ")
+
+
 def test_s5_slurmd_in_pods(ebb, kubernetes, folder):
     slurm = Slurm(folder, "dynamic", conf=f"{QUICK}\nProctrackType=proctrack/pgid", host=HOST)
     (folder / "job").write_text((folder / "job").read_text().replace("/bin/bash", "/usr/bin/bash"))
@@ -72,12 +87,27 @@ def test_s5_slurmd_in_pods(ebb, kubernetes, folder):
     assert slurm.runs() == ["a"] and ebb.started() == 1
 
 
+def test_nodes_that_must_leave_while_slurm_powers_them_up_lose_no_job(ebb, folder):
+    slurm = Slurm(folder, "powersave", POWER_SAVING)
+    script(slurm.dir / "boot-hook", f"until [[ -e {folder}/go ]]; do sleep 0.1; done")
+    pool = slurm.pool(probe={"type": "slurm", "power_saving": True}, spare=1)
+    del pool["scaler"]
+    ebb.start(pool)
+    until(lambda: slurm.started() == ["small-1"])
+    job = slurm.submit("a", "-c16", "--no-requeue")
+    until(lambda: ebb.workers(busy=True) == ["big-1"] and "big-1" in slurm.started())
+    ebb.run("drain", "work")
+    until(lambda: ebb.workers(state="stopping") == ["small-1"])
+    throughout(2, lambda: slurm.run("squeue", "-ho%T", "-j", job) == "CONFIGURING")
+    slurm.finish("a")
+    (folder / "go").touch()
+    until(lambda: slurm.runs() == ["a"] and not ebb.workers(), 90)
+    until(lambda: slurm.events("node-stop") == slurm.started() == ["big-1", "small-1"])
+    until(lambda: "DRAIN" not in slurm.run("scontrol", "show", "node"))
+
+
 def test_beside_power_saving(ebb, folder):
-    slurm = Slurm(
-        folder,
-        "powersave",
-        f"{QUICK}\nSuspendTime=3600\nSuspendTimeout=1\nSlurmctldParameters=power_save_interval=1",
-    )
+    slurm = Slurm(folder, "powersave", POWER_SAVING)
     pool = slurm.pool(probe={"type": "slurm", "power_saving": True}, spare=1)
     del pool["scaler"]
     ebb.start(pool)
@@ -140,6 +170,17 @@ def test_d8_dask_on_slurm_jobs_on_nodes_that_ebb_powers_on(ebb, slurm, folder):
     dask.client.release()
     slurm.until_all_off()
     assert len(slurm.run("squeue", "-h", "--states=all").splitlines()) == 1 and slurm.started() == ["big-1"]
+
+
+def test_a_worker_job_that_squeue_hides_is_cancelled(ebb, folder, monkeypatch):
+    slurm, dask = Slurm(folder, conf="PrivateData=jobs"), Dask(folder)
+    (folder / "bin").mkdir()
+    script(folder / "bin/squeue", 'exec setpriv --reuid=daemon /usr/bin/squeue "$@"')
+    monkeypatch.setenv("PATH", f"{folder}/bin:{os.environ['PATH']}")
+    ebb.start(jobs_pool(dask, user="nobody"))
+    dask.client.submit("a")
+    until(lambda: ebb.logged("squeue hides the jobs of nobody") and not ebb.workers())
+    assert set(slurm.run("/usr/bin/squeue", "--states=all", "-ho%T").split()) == {"CANCELLED"}
 
 
 def test_d9_workers_are_replaced_before_their_time_limit(ebb, slurm, folder):

@@ -45,7 +45,7 @@ TEST_CASE("slurmrestd's old and new spellings read the same, and an error is nev
       "\xff"
       R"("}], "errors": []})";
   const char* new_job =
-      R"({"jobs": [{"job_id": 7, "job_state": ["PENDING"], "cpus": {"set": true, "number": 4}, "shared": ["none"],
+      R"({"jobs": [{"job_id": 7, "job_state": ["PENDING"], "cpus": {"set": true, "number": 4}, "shared": ["topo"],
       "memory_per_cpu": {"set": true, "infinite": false, "number": 512}, "memory_per_node": {"set": false, "number": 9},
       "eligible_time": {"set": true, "number": 5}, "tres_per_node": "gres/gpu:1"}]})";
   for (const char* reply : {old_job, new_job}) {

@@ -50,6 +50,7 @@ struct Job {
   Gres gres_per_task;
   Gres gres_per_job;
   Gres cpus_per_gres;
+  Gres mebibytes_per_gres;
   std::string features;
   std::string required_nodes;
   std::string excluded_nodes;

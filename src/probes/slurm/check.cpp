@@ -59,9 +59,12 @@ pool::Findings check_configuration(const Configuration& configuration, bool powe
         !lists(configuration, "PrivateData", "cloud")) {
       add(Level::warning, "this release hides cloud nodes that are powered down", "PrivateData=cloud");
     }
-    if (configuration.get("SuspendProgram").empty() || configuration.get("SuspendTime") == "INFINITE") {
+    if (configuration.get("SuspendProgram").empty()) {
       add(Level::error, "power_saving is set, but Slurm's own is off",
           "ResumeProgram, SuspendProgram and SuspendTime=3600");
+    } else if (configuration.get("SuspendTime") == "INFINITE") {
+      add(Level::warning, "unless a partition sets SuspendTime, Slurm's power saving is off",
+          "SuspendTime=3600");
     }
     return findings;
   }

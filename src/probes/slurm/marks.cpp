@@ -21,6 +21,10 @@ const Names fencing_flags{"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISS
 const Names absence_reasons{"", "Not responding", "Node unexpectedly rebooted", "ResumeTimeout reached",
                             "slurmd shutdown"};
 
+bool is_booting(const Node& node) {
+  return node.has("POWER_UP") || node.has("POWERING_UP") || (node.has("POWERED_DOWN") && is_powered(node));
+}
+
 }  // namespace
 
 bool is_powered(const Node& node) {
@@ -83,14 +87,15 @@ Member Marks::read(const Node& node, bool has_job) const {
   if (node.state == "DOWN") member.busy = false;
   if (unknown_state(node)) member.busy = true;
   member.joined = member.busy || (node.state == "IDLE" && !node.has("NOT_RESPONDING") && is_powered(node) &&
-                                  !node.has("POWER_UP") && !node.has("POWERING_UP"));
+                                  !is_booting(node));
 
   const bool switched_off = !member.joined && !member.marked;
   if (const auto fence = fence_on(node)) {
     member.gate = Gate::fenced;
     member.note = excerpt(*fence);
   } else if (!node.has("DRAIN")) {
-    member.gate = Gate::open;
+    // Slurm ends the jobs of a node that is drained while it powers up, so such a node has no gate to close.
+    member.gate = is_booting(node) && (power_saving_ || member.busy) ? Gate::none : Gate::open;
   } else {
     member.gate =
         node.reason == draining_ && !(switched_off && node.state == "DOWN") ? Gate::drained : Gate::parked;

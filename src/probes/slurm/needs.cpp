@@ -20,7 +20,8 @@ std::string signature(const Job& job) {
                   job.max_nodes, job.cpus, job.tasks, job.cpus_per_task, job.min_cpus_per_node,
                   job.tasks_per_node, job.memory_per_cpu, job.memory_per_node, job.exclusive, job.features,
                   job.required_nodes, job.excluded_nodes, job.reservation);
-  for (const Gres* gres : {&job.gres_per_node, &job.gres_per_task, &job.gres_per_job, &job.cpus_per_gres}) {
+  for (const Gres* gres : {&job.gres_per_node, &job.gres_per_task, &job.gres_per_job, &job.cpus_per_gres,
+                           &job.mebibytes_per_gres}) {
     text += '\n';
     for (const auto& [name, count] : *gres) text += fmt::format("{}={} ", name, count);
   }
@@ -35,6 +36,12 @@ std::int64_t cpus_of(const Job& job) {
   auto cpus = static_cast<double>(job.cpus);
   for (const auto& [name, each] : job.cpus_per_gres) cpus = std::max(cpus, each * all.amount(name));
   return static_cast<std::int64_t>(std::min(cpus, 1e9));
+}
+
+std::int64_t memory_for_gres(const Job& job, const Resources& share) {
+  double mebibytes = 0;
+  for (const auto& [name, each] : job.mebibytes_per_gres) mebibytes += each * share.amount(name);
+  return static_cast<std::int64_t>(std::min(mebibytes, 1e9)) * mebibyte;
 }
 
 // Takes `workers` nodes' even share out of `rest`.
@@ -121,11 +128,17 @@ void NeedReader::size(const Job& job, Need& need, Part& part) const {
       need.per_piece.named[name] += std::ceil(count / pieces);
     part.pieces = pieces;
   }
+  // Beside --mem-per-gpu, Slurm still shows its default for each CPU, which does not apply.
+  const bool by_gres = !job.mebibytes_per_gres.empty();
+  for (Resources* share : {&need.per_piece, &need.per_worker}) {
+    if (by_gres) share->memory = memory_for_gres(job, *share);
+  }
 
   const auto whole_nodes = [&](const std::string& name) {
     return contains(cluster_.configuration->exclusive_partitions, name);
   };
-  const bool all_memory = job.memory_per_cpu == 0 && job.memory_per_node == 0 && allocates("MEMORY");
+  const bool all_memory =
+      !by_gres && job.memory_per_cpu == 0 && job.memory_per_node == 0 && allocates("MEMORY");
   need.exclusive = job.exclusive || all_memory || std::ranges::all_of(job.partitions, whole_nodes) ||
                    cluster_.configuration->get("SelectType") == "select/linear";
   account_for_memory(need);

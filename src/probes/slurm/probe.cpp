@@ -2,6 +2,8 @@
 
 #include "check.hpp"
 #include "ebb/io/http.hpp"
+#include "ebb/io/journal.hpp"
+#include "ebb/model/failure.hpp"
 #include "ebb/policy/reader.hpp"
 #include "placeholders.hpp"
 #include "queue.hpp"
@@ -137,13 +139,15 @@ class SlurmProbe : public pool::Probe {
     });
     const Names future{"State=FUTURE"};
     if (!workers.empty()) co_await controller_->create(workers, future);
-    Names unfenced = std::move(workers);
-    // A drain would overwrite the reason that someone else gave.
     for (const auto& node : nodes) {
-      if (marks_.gate_of(node) != Gate::fenced) unfenced.push_back(node.name);
+      const Gate gate = marks_.gate_of(node);
+      // A drain would overwrite the reason that someone else gave. And Slurm may at any moment give a job to
+      // a node that it has powered down.
+      if (gate != Gate::none && gate != Gate::fenced && (!power_saving_ || is_powered(node)))
+        workers.push_back(node.name);
     }
     const NodeUpdate drain{.state = "drain", .reason = marks_.draining()};
-    co_await controller_->update(std::move(unfenced), drain);
+    co_await controller_->update(std::move(workers), drain);
     co_return Names{};
   }
 
@@ -231,8 +235,11 @@ class SlurmProbe : public pool::Probe {
   Task<std::vector<Node>> read(Names names) {
     try {
       co_return co_await controller_->nodes(names);
+    } catch (const Silence&) {
+      throw;
     } catch (const Failure& failure) {
-      if (!contains(failure.what(), "not found")) throw;
+      // scontrol names the missing one anywhere in its output, so a failure does not tell its cause.
+      io::log("", {Level::debug, "retry", fmt::format("reading all nodes: {}", failure.what())});
     }
     std::vector<Node> nodes = co_await controller_->nodes(Names());
     std::erase_if(nodes, [&](const Node& node) { return !contains(names, node.name); });

@@ -16,9 +16,9 @@ constexpr Duration longest_limit_memory = 30min;
 // Releases add reasons, so only these start a node. An array at its throttle is held back by counting.
 const Names wants_nodes{"None",           "Resources", "Priority",         "ReqNodeNotAvail",
                         "Nodes required", "NodeDown",  "JobArrayTaskLimit"};
-const Names holding_states{"RUNNING",     "SUSPENDED",     "STOPPED",     "COMPLETING", "CONFIGURING",
-                           "RESIZING",    "SIGNALING",     "STAGE_OUT",   "REQUEUED",   "REQUEUE_HOLD",
-                           "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"};
+const Names holding_states{"RUNNING",     "SUSPENDED",     "STOPPED",      "COMPLETING", "CONFIGURING",
+                           "RESIZING",    "SIGNALING",     "STAGE_OUT",    "REQUEUED",   "REQUEUE_HOLD",
+                           "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING"};
 const Names limits{"QOS", "Assoc", "Max"};
 const Names other_reasons{"Dependency",
                           "JobHeld",

@@ -56,7 +56,7 @@ void Cluster::add_pods_in_use(const Space& space, const Sighting& sighting,
   const auto keep = [&](const Json& pod) {
     // While blind, what is protected stays so, unless the scheduler is down and there is nothing left to
     // lose.
-    const bool alive = !sighting.schedulers.empty() && is_running(*sighting.schedulers[0]);
+    const bool alive = !sighting.schedulers.empty() && scheduler_runs(*sighting.schedulers[0]);
     if (fleet.blind() ? protection.has_touched(pod) && alive : in_use) pods.insert(kube::name_of(pod));
   };
   for (const Json* pod : sighting.schedulers) keep(*pod);

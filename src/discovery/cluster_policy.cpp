@@ -70,8 +70,20 @@ void tune(policy::Pool& pool, const std::string& key, const std::string& value) 
 scalers::PodTemplate own_template(const Json& dask_cluster, const std::string& container) {
   const Json& worker = kube::at(dask_cluster, {"spec", "worker"});
   Json pod{{"spec", kube::at(worker, {"spec"})}};
-  for (const char* map : {"labels", "annotations"})
-    pod["metadata"][map] = kube::map_at(worker, {"metadata", map});
+  for (const char* map : {"labels", "annotations"}) {
+    kube::Labels inherited = kube::map_at(dask_cluster, {"metadata", map});
+    std::erase_if(inherited, [](const auto& entry) {
+      return entry.first.starts_with("ebb/") || entry.first.starts_with("kopf.zalando.org/") ||
+             entry.first.starts_with("kubectl.kubernetes.io/");
+    });
+    kube::Labels own = kube::map_at(worker, {"metadata", map});
+    own.merge(inherited);
+    pod["metadata"][map] = own;
+  }
+  // Not dask.org/workergroup-name, by which the operator counts the workers that are its own.
+  pod["metadata"]["labels"].update(
+      {{"dask.org/cluster-name", kube::name_of(dask_cluster)}, {"dask.org/component", "worker"}});
+  pod["metadata"]["labels"].emplace("sidecar.istio.io/inject", "false");
   return {std::move(pod), container};
 }
 

@@ -47,8 +47,14 @@ void Link::update(const Sighting& sighting) {
   http_port_ = http.is_null() ? "" : kube::at(http, {"port"}).dump();
   comm_port_ = comm.is_null() ? "8786" : kube::at(comm, {"port"}).dump();
   trouble_ = trouble_with(sighting);
-  if (!client_->access().in_cluster() || !trouble_.empty()) return;
+  may_be_working_ = false;
+  if (sighting.schedulers.empty()) return;
   const Json& pod = *sighting.schedulers.front();
+  // A sidecar or a readiness gate can take the pod out of its Service, while open connections carry on.
+  may_be_working_ = scheduler_is_ready(pod) && !kube::is_terminating(pod);
+  if (!client_->access().in_cluster()) return;
+  if (may_be_working_) trouble_.clear();
+  if (!trouble_.empty()) return;
   const io::Url url{false, kube::text_at(pod, {"status", "podIP"}), number_on_pod(http, pod), ""};
   if (!direct_ || direct_->url().text() != url.text()) direct_.emplace(url);
 }
@@ -62,6 +68,8 @@ Task<io::Response> Link::send(std::shared_ptr<Link> self, io::Request request) {
   if (!self->exists_) throw Failure("its Service is gone");
   if (self->http_port_.empty())
     throw Failure("its Service has no port for the dashboard, named http-dashboard or numbered 8787");
+  if (!self->trouble_.empty() && self->may_be_working_)
+    throw Failure("{}, though the scheduler in it may be at work", self->trouble_);
   if (!self->trouble_.empty()) throw Silence("{}", self->trouble_);
   if (self->direct_) co_return co_await self->direct_->send(std::move(request));
   co_return co_await self->relay(std::move(request));

@@ -33,7 +33,8 @@ class Link {
   bool exists_ = false;
   std::string http_port_;
   std::string comm_port_;
-  std::string trouble_;  // with its pod
+  std::string trouble_;          // with its pod
+  bool may_be_working_ = false;  // in spite of that
   std::optional<io::HttpClient> direct_;
 };
 

@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace ebb::discovery {
+namespace {
+
+// The scheduler's container is one that declares a port of Dask's. If none does, it may be any.
+template <class Test>
+bool scheduler_status_is(const Json& pod, const Test& test) {
+  Names declaring;
+  for (const auto& port : kube::list_at(pod, {"spec", "ports"})) {
+    const Json& number = kube::at(port, {"containerPort"});
+    if (number == 8786 || number == 8787) declaring.push_back(kube::text_at(port, {"container"}));
+  }
+  return std::ranges::any_of(kube::list_at(pod, {"status", "containerStatuses"}), [&](const Json& status) {
+    return (declaring.empty() || contains(declaring, kube::text_at(status, {"name"}))) && test(status);
+  });
+}
+
+}  // namespace
 
 Scope::Scope(const std::shared_ptr<kube::Client>& client, const std::string& name,
              const std::function<void()>& changed)
@@ -27,11 +43,13 @@ bool is_ready(const Json& pod) {
   return kube::text_at(kube::condition(pod, "Ready"), {"status"}) == "True" && !kube::is_terminating(pod);
 }
 
-bool is_running(const Json& pod) {
-  const Json& statuses = kube::list_at(pod, {"status", "containerStatuses"});
-  return !statuses.empty() && std::ranges::all_of(statuses, [](const Json& status) {
-    return kube::at(status, {"state", "running"}).is_object();
-  });
+bool scheduler_runs(const Json& pod) {
+  return scheduler_status_is(
+      pod, [](const Json& status) { return kube::at(status, {"state", "running"}).is_object(); });
+}
+
+bool scheduler_is_ready(const Json& pod) {
+  return scheduler_status_is(pod, [](const Json& status) { return kube::at(status, {"ready"}) == true; });
 }
 
 Space::Space(const Scope& scope, std::string name) : scope_(scope), name_(std::move(name)) {

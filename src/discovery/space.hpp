@@ -51,7 +51,8 @@ class Space {
 };
 
 bool is_ready(const Json& pod);
-// Whether its containers are all running, ready or not.
-bool is_running(const Json& pod);
+// Of a scheduler's pod, whatever its sidecars do.
+bool scheduler_runs(const Json& pod);
+bool scheduler_is_ready(const Json& pod);
 
 }  // namespace ebb::discovery

@@ -26,6 +26,13 @@ std::string from_base64(std::string text) {
   return bytes.substr(0, bytes.find('\0'));  // PEM is text, and padding decodes to zeros
 }
 
+std::string to_base64(const std::string& bytes) {
+  std::vector<unsigned char> text(bytes.size() / 3 * 4 + 5);
+  const int size = EVP_EncodeBlock(text.data(), reinterpret_cast<const unsigned char*>(bytes.data()),
+                                   static_cast<int>(bytes.size()));
+  return {text.begin(), text.begin() + size};
+}
+
 Config in_cluster_config() {
   Config config;
   config.server = {true, variable("KUBERNETES_SERVICE_HOST"), variable("KUBERNETES_SERVICE_PORT"), ""};
@@ -92,6 +99,16 @@ class Kubeconfig {
     return file.empty() ? "" : policy::read_file(directory_ / file);
   }
 
+  [[nodiscard]] Json cluster_info(Json cluster) const {
+    cluster["certificate-authority-data"] = to_base64(pem(cluster, "certificate-authority"));
+    for (const auto& entry : list_at(cluster, {"extensions"})) {
+      if (text(entry, "name") == "client.authentication.k8s.io/exec")
+        cluster["config"] = at(entry, {"extension"});
+    }
+    for (const char* key : {"certificate-authority", "extensions"}) cluster.erase(key);
+    return cluster;
+  }
+
   [[nodiscard]] io::Command plugin(const Json& exec, const Json& cluster) const {
     const std::string program = text(exec, "command");
     io::Command command{.arguments = {contains(program, "/") ? (directory_ / program).string() : program}};
@@ -103,7 +120,7 @@ class Kubeconfig {
     Json info{{"apiVersion", text(exec, "apiVersion")},
               {"kind", "ExecCredential"},
               {"spec", {{"interactive", false}}}};
-    if (at(exec, {"provideClusterInfo"}) == true) info["spec"]["cluster"] = cluster;
+    if (at(exec, {"provideClusterInfo"}) == true) info["spec"]["cluster"] = cluster_info(cluster);
     command.environment["KUBERNETES_EXEC_INFO"] = io::dump_json(info);
     return command;
   }

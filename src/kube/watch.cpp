@@ -23,7 +23,8 @@ Json trimmed(Json object, const Resource& resource) {
   Json spec{{"nodeName", at(object, {"spec", "nodeName"})},
             {"hostNetwork", at(object, {"spec", "hostNetwork"})}};
   for (const auto& container : list_at(object, {"spec", "containers"})) {
-    for (const auto& port : list_at(container, {"ports"})) spec["ports"].push_back(port);
+    for (const auto& port : list_at(container, {"ports"}))
+      spec["ports"].emplace_back(port)["container"] = at(container, {"name"});
   }
   object["spec"] = std::move(spec);
   return object;

@@ -62,6 +62,18 @@ std::optional<std::string_view> worker_in_script(std::string_view script) {
                                                                        : std::nullopt;
 }
 
+// Dask would work out `auto` and a negative number from the machine's cores, which may not be the worker's.
+std::optional<std::int64_t> processes_for(std::string_view asked, std::int64_t cores) {
+  if (asked != "auto") {
+    const auto number = to_integer(asked);
+    return number ? std::optional(std::max<std::int64_t>(1, *number < 0 ? cores + 1 + *number : *number))
+                  : number;
+  }
+  std::int64_t processes = cores <= 4 ? cores : 1;
+  while (processes * processes < cores || cores % processes != 0) ++processes;
+  return processes;
+}
+
 }  // namespace
 
 bool runs_dask_worker(const Names& arguments) {
@@ -83,12 +95,13 @@ Names fit_dask_worker(Names arguments, const std::string& name, const policy::Sh
     return arguments;
   }
   Options options(arguments, *first);
+  const auto cores = std::max<std::int64_t>(1, shape.size.millicores / one_core);
+  const auto asked = processes_for(options.get("--nworkers").value_or(""), cores);
+  if (asked) options.set("--nworkers", std::to_string(*asked));
   // Both sizes are for each process.
-  const auto processes =
-      std::max<std::int64_t>(1, to_integer(options.get("--nworkers").value_or("1")).value_or(1));
+  const auto processes = asked.value_or(1);
   options.set("--name", name);
-  options.set("--nthreads",
-              std::to_string(std::max<std::int64_t>(1, shape.size.millicores / one_core / processes)));
+  options.set("--nthreads", std::to_string(std::max<std::int64_t>(1, cores / processes)));
   if (shape.size.memory > 0) options.set("--memory-limit", std::to_string(shape.size.memory / processes));
   Names resources;
   for (const auto& [resource, amount] : shape.size.named)

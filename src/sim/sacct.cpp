@@ -94,8 +94,7 @@ class Sacct : public Format {
 
   bool read(std::string_view line, Trace& trace) override {
     cells_ = cells_in(line, separator_, unquoted_);
-    if (cells_.size() < cells_needed_)
-      throw wrong_width(cells_.size());
+    if (cells_.size() < cells_needed_) throw wrong_width(cells_.size());
     fewest_cells_ = std::min(fewest_cells_, cells_.size());
     mend_free_text();
     if (lower(first_of(elapsed_.empty() ? end_ : elapsed_)) ==
@@ -134,10 +133,11 @@ class Sacct : public Format {
   }
 
   [[nodiscard]] Failure wrong_width(std::size_t cells) const {
-    return Failure("the row has {} for {} columns", counted(static_cast<std::int64_t>(cells), "cell"), columns_.size());
+    return Failure("the row has {} for {} columns", counted(static_cast<std::int64_t>(cells), "cell"),
+                   columns_.size());
   }
 
-[[nodiscard]] std::string_view first_of(const Sources& sources) const {
+  [[nodiscard]] std::string_view first_of(const Sources& sources) const {
     for (const auto position : sources) {
       if (const auto cell = trim(cells_[position]); !is_unset(cell)) return cell;
     }

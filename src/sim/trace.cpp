@@ -62,18 +62,19 @@ class Reader {
   void take_line(bool has_end) {
     const bool is_suspect = !has_end && format_;
     const std::string_view line = without_bom(line_);
-    located(++number_, is_suspect ? "; the file ends within this line, so it seems to be cut short" : "", [&] {
-      if (number_ > max_trace_lines) throw Failure("there are more than {} lines", max_trace_lines);
-      if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return;
-      if (trim(line).starts_with(';') || trim(line).starts_with('#')) {
-        read_comment(trim(line));
-      } else if (format_ || begins_rows(line)) {
-        if (is_suspect) format_->check_whole(line);
-        if (!format_->read(line, trace_)) postponed_.emplace_back(number_, line);
-      }
-      if (trace_.jobs.size() + postponed_.size() > max_trace_jobs)
-        throw Failure("there are more than {} jobs", max_trace_jobs);
-    });
+    located(++number_, is_suspect ? "; the file ends within this line, so it seems to be cut short" : "",
+            [&] {
+              if (number_ > max_trace_lines) throw Failure("there are more than {} lines", max_trace_lines);
+              if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return;
+              if (trim(line).starts_with(';') || trim(line).starts_with('#')) {
+                read_comment(trim(line));
+              } else if (format_ || begins_rows(line)) {
+                if (is_suspect) format_->check_whole(line);
+                if (!format_->read(line, trace_)) postponed_.emplace_back(number_, line);
+              }
+              if (trace_.jobs.size() + postponed_.size() > max_trace_jobs)
+                throw Failure("there are more than {} jobs", max_trace_jobs);
+            });
     if (!format_ && preamble_ > longest_preamble) refuse();
     line_.clear();
   }

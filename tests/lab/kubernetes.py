@@ -199,7 +199,7 @@ class Api:
 class Tenant:
     """A Dask cluster as the operator lays it out, or with `operator=False` as a chart does."""
 
-    def __init__(self, namespace, name, operator=True, command=None, owners=()):
+    def __init__(self, namespace, name, operator=True, command=None, owners=(), sidecar=None):
         self.namespace, self.name, self.service = namespace, name, f"{name}-scheduler"
         self.pool = f"work/{namespace.name}/{self.service}"
         self.labels = {"dask.org/cluster-name": name, "dask.org/component": "scheduler"}
@@ -214,6 +214,9 @@ class Tenant:
         spec = namespace.pod_spec(
             *(command or [f"{sys.prefix}/bin/dask", "scheduler", "--no-dashboard"]), env=routes
         )
+        if sidecar:
+            spec["containers"].append(namespace.pod_spec(*sidecar)["containers"][0] | {"name": "sidecar"})
+            spec["containers"][0]["ports"] = [{"containerPort": 8786}]
         deployment = {
             "selector": {"matchLabels": self.labels},
             "template": {"metadata": {"labels": self.labels}, "spec": spec},

@@ -62,6 +62,41 @@ def test_a_worker_that_is_drained_while_it_boots_takes_no_task(folder, version):
 
 
 @BOTH
+def test_a_worker_whose_results_have_nowhere_to_go_works_again_once_admitted(folder, version):
+    dask = Dask(folder, version, plugin=True)
+    subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1"), stderr=dask.log)
+    dask.client.finish("a", "b")
+    dask.client.submit("a")
+    assert dask.client.results() == ["a"]
+    addresses = [worker["address"] for worker in ask(dask, "state")["workers"]]
+    assert [ask(dask, route, addresses) for route in ("drain", "retire", "admit")] == [{}] * 3
+    dask.client.submit("b")
+    until(lambda: dask.client.runs() == ["a", "b"], 15)
+
+
+@BOTH
+def test_only_users_count_as_clients(folder, version):
+    dask = Dask(folder, version, plugin=True)
+    subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1"), stderr=dask.log)
+    dask.client.eval("client.submit(lambda: __import__('distributed').get_client().id).result()")
+    dask.client.eval("client.publish_dataset(kept=client.submit(int)) or client.unpublish_dataset('kept')")
+    assert ask(dask, "state")["clients"] == 1
+
+
+@pytest.mark.parametrize("plugin", [False, True])
+def test_a_worker_that_is_paused_for_memory_is_no_capacity(ebb, folder, plugin):
+    dask = Dask(folder, plugin=plugin)
+    ebb.start(dask.pool(grace="1h", min=1, shapes={"small": {"cores": 1, "memory": "500MiB"}}))
+    until(lambda: ebb.workers(state="ready"))
+    dask.client.eval("client.run(lambda: setattr(__import__('sys'), 'leak', b'x' * (400 << 20)))")
+    paused = "lambda dask_scheduler: not dask_scheduler.running"
+    until(lambda: dask.client.eval(f"client.run_on_scheduler({paused})"))
+    dask.client.submit("a")
+    until(lambda: dask.client.runs(), 20)
+    assert ebb.started() == 2
+
+
+@BOTH
 def test_c1_a_task_never_lands_on_a_worker_that_was_read_as_drained_and_idle(folder, version):
     """The drain and the read that ebb does before a stop, raced against a task a thousand times."""
     dask = Dask(folder, version, plugin=True)

@@ -86,6 +86,7 @@ def test_owners_tune_their_clusters_within_what_is_allowed(ebb, space):
     until(lambda: ebb.workers(other.pool, busy=True))
     assert "together at its max" in ebb.explain() and len(space.workers()) == 3
     assert not space.evictable(one.pod)
+    assert len(space.get("pods", "-l", "dask.org/cluster-name=one,dask.org/component=worker")) == 2
 
     autoscaler = {
         "apiVersion": "kubernetes.dask.org/v1",
@@ -175,8 +176,19 @@ def test_a_dead_scheduler_is_given_up_on_but_never_a_jobs_cluster_and_not_for_an
     assert ebb.logged("deleting the cluster: it has been silent for 15s") and of_job.exists()
 
 
+def test_a_scheduler_is_judged_by_its_own_container_and_not_its_sidecar(ebb, space):
+    working = Tenant(space, "working", sidecar=["false"]).connect()
+    dead = Tenant(space, "dead", command=["false"], sidecar=["sleep", "999"])
+    entry = space.discovery(cleanup={"idle": "1h"})
+    entry["probe"]["give_up_after"] = "4s"
+    ebb.start(entry)
+    until(lambda: not dead.exists())
+    throughout(2, working.exists)
+    assert "may be at work" in ebb.run("status")
+
+
 def test_from_inside_the_cluster(space, folder):
-    tenant = Tenant(space, "left").connect()
+    tenant = Tenant(space, "left", sidecar=["false"]).connect()
     tenant.client.process.kill()
     entry = space.discovery(cleanup={"idle": "2s"})
     del entry["probe"]["discover"]["kubeconfig"]

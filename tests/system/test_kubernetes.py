@@ -1,3 +1,4 @@
+import base64
 import json
 import subprocess
 import sys
@@ -98,6 +99,7 @@ def test_a_troubled_api_server_doubles_and_leaks_nothing(ebb, space, folder):
     proxy = through_proxy(space)
     faults = [
         lambda request: request.reply(429, b"Too many requests", **{"Retry-After": 1}),
+        lambda request: request.reply(409, b'{"message": "Operation cannot be fulfilled on resourcequotas"}'),
         lambda request: request.forward(),  # the pod is made, and the reply is lost
         lambda request: True,  # the request is lost
     ]
@@ -108,7 +110,7 @@ def test_a_troubled_api_server_doubles_and_leaks_nothing(ebb, space, folder):
     dask.client.submit("a")
     until(lambda: ebb.workers(busy=True))
     assert (
-        len([request for request in proxy.requests if request.endswith("/pods") and "POST" in request]) == 2
+        len([request for request in proxy.requests if request.endswith("/pods") and "POST" in request]) == 3
     )
 
     lists = lambda: len(
@@ -201,8 +203,11 @@ def test_check_connect_names_missing_rights_and_tries_the_template_by_each_kind_
     script(folder / "plugin", f"cd {folder}; echo \"$KUBERNETES_EXEC_INFO\" >>calls; echo '{credential}'")
     admin = yaml.safe_load((kubernetes.dir / "kubeconfig").read_text())["users"][0]["user"]
     plugin = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "./plugin"}}
+    plugin["exec"]["provideClusterInfo"] = True
     for user in (admin, plugin, {"token": (folder / "token").read_text()}):
         space.write_kubeconfig(SERVER, kubernetes.authority, user)
         assert "accepts a pod" in ebb.run("check", "--connect")
-    assert [json.loads(line)["kind"] for line in lines_of(folder / "calls")] == ["ExecCredential"]
+    (call,) = map(json.loads, lines_of(folder / "calls"))
+    authority = base64.b64decode(call["spec"]["cluster"]["certificate-authority-data"])
+    assert (call["kind"], authority) == ("ExecCredential", kubernetes.authority.read_bytes())
     assert not space.get("pods") and not space.get("pdb")

@@ -110,6 +110,10 @@ TEST_CASE("a Dask worker gets its name and size, however its flags are spelt") {
   CHECK(fitted("dask worker a") == "dask worker a --name w --nthreads 4 --memory-limit 1000");
   CHECK(fitted("/bin/dask-worker --nthreads=1 --memory-limit 1GB --name=x --nworkers 2") ==
         "/bin/dask-worker --nthreads=2 --memory-limit 500 --name=w --nworkers 2");
+  CHECK(fitted("dask worker --nworkers=auto") ==
+        "dask worker --nworkers=4 --name w --nthreads 1 --memory-limit 250");
+  CHECK(fitted("dask worker --nworkers -3") ==
+        "dask worker --nworkers 2 --name w --nthreads 2 --memory-limit 500");
   CHECK(fitted("slurmd -D") == "slurmd -D");
   shape.size = {500, 0};
   CHECK(fitted("dask worker") == "dask worker --name w --nthreads 1");

@@ -84,8 +84,9 @@ TEST_CASE("a trace that cannot be read gets a message that names the cause") {
        "t:2: the row has 4 of a job's 18 fields; the file ends within this line"},
       {"1 0 0 5 1" + swf_tail + "\n2 0 0 five 1\n", "t:2: 'five' is not a number"},
       {header + "1|2027-01-01T10:00:00|2027-01", "t:2: the row has 3 cells for 5 columns; the file ends"},
-      {"Submit|Elapsed|NCPUS|Account\n2027-01-01|01:00|1", "t:2: the row has 3 cells for 4 columns; the file ends"},
-{header + "1|01/02/2027|01/02/2027|02/02/2027|1\n", "t:2: '01/02/2027' could be"},
+      {"Submit|Elapsed|NCPUS|Account\n2027-01-01|01:00|1",
+       "t:2: the row has 3 cells for 4 columns; the file ends"},
+      {header + "1|01/02/2027|01/02/2027|02/02/2027|1\n", "t:2: '01/02/2027' could be"},
       {std::string(sim::max_line_bytes + 1, '1'), "longer than 1MiB"},
   }));
   CHECK_HAS(error_of([&, &text = text] { jobs_in(text); }), cause);

@@ -37,6 +37,7 @@ struct WorkerRow {
   std::int64_t running = 0;
 
   Duration occupancy{};
+  bool paused = false;  // for want of memory; it then takes neither tasks nor results
   // Only the plugin tells these.
   decltype(Resources::named) free_resources{};
   bool drained = false;

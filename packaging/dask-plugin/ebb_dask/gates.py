@@ -57,6 +57,14 @@ class Gates:
                 status=self.drained.pop(worker.address), worker=worker.address, stimulus_id="ebb-admit"
             )
 
+    def wake(self, address: str) -> None:
+        """A retirement that Dask gives up leaves the worker itself in the gate's status, in which it runs nothing."""
+        if address in self.scheduler.stream_comms:
+            status = self.drained.get(address, "running")
+            self.scheduler.stream_comms[address].send(
+                {"op": "worker-status-change", "status": status, "stimulus_id": "ebb-wake"}
+            )
+
     def forget_departed(self) -> None:
         self.drained = {
             address: status for address, status in self.drained.items() if address in self.scheduler.workers

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Scheduler
+from distributed.core import Status
 from distributed.scheduler import WorkerState
 from tornado.web import HTTPError, RequestHandler
 
@@ -40,6 +41,7 @@ def describe(worker: WorkerState, running: list[Kind], drained: bool, is_thief: 
         "memory_limit": worker.memory_limit or 0,
         "silent_for": max(0, time.time() - worker.last_seen),
         "free_resources": free,
+        "paused": worker.status == Status.paused,
         "drained": drained,
     }
 
@@ -93,6 +95,8 @@ class Routes(RequestHandler):
             if each.address in self.gates.drained and not each.processing and each.address not in thieves
         ]
         retired = await self.demand.scheduler.retire_workers(workers=idle, close_workers=True) if idle else []
+        for address in set(idle).difference(retired):
+            self.gates.wake(address)
         return dict.fromkeys(retired, True)
 
     def state(self) -> dict[str, Any]:
@@ -109,7 +113,8 @@ class Routes(RequestHandler):
             "address": scheduler.address,
             "tasks": self.demand.tasks(running),
             "workers": workers,
-            "clients": sum(name != "fire-and-forget" for name in scheduler.clients),
+            # A task that submits tasks leaves a client open for as long as its worker lives.
+            "clients": sum(not name.startswith("Client-worker-") for name in scheduler.client_comms),
             "connections": self.demand.connections,
             "started": self.demand.started,
         }

@@ -52,7 +52,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
       observation.notices.push_back(
           {"plugin", "ebb's plugin refuses the token, so ebb works without it; see probe.token_file"});
     // Three of the intervals that Dask gives a cluster of this size, or more.
-    observation.heartbeat = 3s + 15ms * state.page.rows.size();
+    observation.heartbeat = (state.page.rows.size() < 50 ? 3s : 6s) + 15ms * state.page.rows.size();
     for (const auto& shape : pool_->shapes) {
       observation.kinds.push_back({shape.name, shape.size});
       observation.kinds.back().size.millicores =
@@ -188,7 +188,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
       const auto [position, added] = positions.emplace(worker_of(row), observation.members.size());
       if (added) observation.members.push_back({std::string(position->first)});
       Member& member = observation.members[position->second];
-      member.free.add({(row.threads - row.running) * one_core, 0, row.free_resources});
+      if (!row.paused) member.free.add({(row.threads - row.running) * one_core, 0, row.free_resources});
       member.host = host_in(row.address);
       member.busy = member.busy || row.processing > 0;
       member.holds_results = member.holds_results || row.results > 0;
@@ -220,6 +220,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
   Names choose_retirees(const State& state, const Names& workers, Names& refused) const {
     constexpr double limitless = 1e15;
     const auto room_of = [&](const WorkerRow& row) {
+      if (row.paused) return 0.0;
       return row.memory_limit > 0 ? fullest * static_cast<double>(row.memory_limit) : limitless;
     };
     double room = 0;

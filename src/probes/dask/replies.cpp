@@ -14,6 +14,7 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr double largest_count = 1e17;
+constexpr double pauses_at = 0.8;  // of a worker's memory, by Dask's default
 
 std::int64_t count_in(std::string_view text, std::string_view where) {
   const auto number = to_number(trim(text));
@@ -191,6 +192,7 @@ State read_plugin_state(std::string_view json) try {
          .memory_limit = count(worker, "memory_limit"),
          .silent_for = from_seconds(std::clamp<double>(worker.at("silent_for"), 0, 1e6)),
          .running = std::min(threads, count(worker, "running")),
+         .paused = worker.value("paused", false),
          .free_resources = worker.at("free_resources"),
          .drained = worker.at("drained")});
     accumulate(state.counts.held, state.page.rows.back().results);
@@ -223,11 +225,11 @@ WorkersPage read_workers_page(std::string_view html) {
       return std::min<std::int64_t>(count_in(text(i), "the workers page"), 1'000'000'000);
     };
     const auto limit = to_integer(between(cells[columns[5]], "max=\"", "\"")).value_or(0);
+    const double used = to_number(between(cells[columns[5]], "value=\"", "\"")).value_or(0);
     if (limit < 0) throw Failure("the workers page holds a negative memory limit");
     page.rows.push_back({text(0), text(1), count(2), count(3), count(4), limit, duration_in(text(6)),
-                         std::min(count(2), count(3)),
-
-                         duration_in(text(7))});
+                         std::min(count(2), count(3)), duration_in(text(7)),
+                         limit > 0 && used >= pauses_at * static_cast<double>(limit)});
   }
   return page;
 }

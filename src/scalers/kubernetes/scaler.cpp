@@ -57,8 +57,8 @@ class KubernetesScaler : public pool::Scaler, public std::enable_shared_from_thi
         if (*wanted) co_await client_->create(kube::pods.path(space_), pod);
         break;
       } catch (const kube::Refusal& refusal) {
-        if (refusal.status == 409) break;
-        if (refusal.status < 500 || contains(refusal.what(), "webhook"))
+        // A conflict is either this pod's name, or a race with other pods for the quota.
+        if ((refusal.status < 500 && refusal.status != 409) || contains(refusal.what(), "webhook"))
           co_return std::vector{refused(name, refusal)};
       } catch (const Failure& failure) {
         io::log(context_.pool, {Level::debug, "retry", fmt::format("creating {}: {}", name, failure.what())});

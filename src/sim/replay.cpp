@@ -94,6 +94,7 @@ class Replay {
       fleet_.observe(scheduler_.observe(now_, true));
       meter_.update(conditions_.finances);
       plan::Plan plan = plan::make_plan(fleet_, conditions_, now_);
+      name_new_workers(plan);
       fleet_.apply(plan, now_);
       reserve_ = std::max(plan.limits.min, plan.limits.spare);
       wake_at_ = std::max(std::min(plan.wake_at, plan.read_at), now_ + 1ms);
@@ -110,6 +111,16 @@ class Replay {
         carry_out(action);
       }
       if (again && scheduler_.advance(now_)) moved_at_ = now_;
+    }
+  }
+
+  // The fleet's own names are too long for a string to hold in place, and each is copied a dozen times.
+  void name_new_workers(plan::Plan& plan) {
+    for (auto& action : plan.actions) {
+      if (action.verb != Verb::start) continue;
+      for (auto& name : action.workers) {
+        if (name.empty()) name = std::to_string(++named_);
+      }
     }
   }
 
@@ -173,6 +184,7 @@ class Replay {
   Instant wake_at_ = never;
   Instant moved_at_{};  // when a job last came, started or ended
   std::size_t submitted_ = 0;
+  std::int64_t named_ = 0;
   std::int64_t too_large_ = 0;
   int reserve_ = 0;
 };

@@ -110,6 +110,7 @@ void workers_page(std::string_view text) {
 void dask_json(std::string_view text) {
   unless_refused([&] { check({dask::estimate_tasks(dask::read_counts(text), {})}); });
   unless_refused([&] { dask::read_held_bytes(text); });
+  unless_refused([&] { dask::read_jupyter_status(text); });
   unless_refused([&] { check(dask::read_plugin_state(text).tasks); });
 }
 

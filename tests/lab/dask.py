@@ -15,7 +15,15 @@ class Dask:
     """A real scheduler, and a client in a process of its own, so that both can be of either version."""
 
     def __init__(
-        self, folder, version="current", api=False, prometheus=True, prefix="", host="127.0.0.1", plugin=False
+        self,
+        folder,
+        version="current",
+        api=False,
+        prometheus=True,
+        prefix="",
+        host="127.0.0.1",
+        plugin=False,
+        flags=(),
     ):
         self.folder, self.python = folder, PYTHONS[version]
         port, http = free_port(), free_port()
@@ -32,6 +40,7 @@ class Dask:
             "distributed.cli.dask_scheduler",
             f"--port={port}",
             f"--host={host}",
+            *flags,
         ]
         command += [f"--dashboard-address=127.0.0.1:{http}", f"--dashboard-prefix={prefix}", "--no-dashboard"]
         self.probe = {"type": "dask", "url": self.url}

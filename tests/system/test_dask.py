@@ -1,6 +1,8 @@
+import json
 import os
 import signal
 import subprocess
+import urllib.request
 
 import pytest
 from lab.base import lines_of, throughout, until
@@ -202,3 +204,21 @@ def test_a_scheduler_given_by_url_is_cleaned_up_once(ebb, dask, folder):
     throughout(3, lambda: lines_of(folder / "cleaned") == ["work"] and not dask.worker_processes())
     Client(dask.python, dask.address, folder, dask.log)
     until(lambda: ebb.workers(state="ready"))
+
+
+def test_a_notebook_on_the_scheduler_holds_off_clean_up(ebb, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    dask = Dask(folder, flags=["--jupyter"])
+    dask.client.process.kill()
+
+    def jupyter(method, route):
+        request = urllib.request.Request(f"{dask.url}/jupyter/api/{route}", method=method)
+        request.headers |= {"Cookie": "_xsrf=test", "X-XSRFToken": "test"}
+        return urllib.request.urlopen(request).read()
+
+    kernel = json.loads(jupyter("POST", "kernels"))["id"]
+    ebb.start(dask.pool(cleanup={"idle": "4s", "connected": "never", "command": ["touch", "cleaned"]}))
+    throughout(7, lambda: not (folder / "cleaned").exists())
+    jupyter("DELETE", f"kernels/{kernel}")
+    throughout(7, lambda: jupyter("GET", "contents/") and not (folder / "cleaned").exists())
+    until((folder / "cleaned").exists)

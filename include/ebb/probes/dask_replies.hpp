@@ -64,6 +64,14 @@ struct State {
   bool from_plugin = false;
 };
 
+// Of the Jupyter that `dask scheduler --jupyter` serves.
+struct Notebooks {
+  bool open = false;
+  std::string last_activity{};
+};
+
+// Nothing if the reply is not Jupyter's, as a proxy may answer for any route.
+std::optional<Notebooks> read_jupyter_status(std::string_view json);
 State read_plugin_state(std::string_view json);
 // Nothing if the scheduler lacks prometheus_client, in which case /metrics answers but holds no figures.
 std::optional<Counts> read_metrics(std::string_view text);

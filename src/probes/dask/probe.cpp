@@ -39,6 +39,8 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
 
   Task<Observation> observe(pool::Question /*question*/) override {
     const bool moves_results = !pool_->shapes.empty() && co_await scheduler_.has_api();
+    Notebooks notebooks;
+    if (pool_->cleanup) notebooks = co_await scheduler_.notebooks();
     const State state = co_await read();
     if (state.from_plugin && !listening_) io::spawn(listen(weak_from_this()));
 
@@ -60,7 +62,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     }
     add_members(state, observation);
     add_demand(state.tasks, observation);
-    add_usage(state, observation);
+    add_usage(state, notebooks, observation);
     const auto ours = std::ranges::count_if(observation.members,
                                             [&](const Member& member) { return naming_.owns(member.name); });
     observation.floor = {
@@ -199,19 +201,19 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     }
   }
 
-  void add_usage(const State& state, Observation& observation) {
+  void add_usage(const State& state, const Notebooks& notebooks, Observation& observation) {
     const Counts& counts = state.counts;
     const auto busy = std::ranges::count_if(observation.members, &Member::busy);
     std::int64_t running = 0;
     for (const auto& group : state.tasks) running += group.running;
-    observation.usage = {
-        busy,
-        std::max<std::int64_t>(0, counts.runnable - running),
-        counts.held > 0 || std::ranges::any_of(observation.members, &Member::holds_results),
-        counts.clients > 0,
-        counts.started.has_value(),
-        fmt::format("{} {} {} {} {} {}", state.page.scheduler_address, counts.started.value_or(0),
-                    counts.runnable, counts.held, counts.clients, counts.connections)};
+    observation.usage = {busy,
+                         std::max<std::int64_t>(0, counts.runnable - running),
+                         counts.held > 0 || std::ranges::any_of(observation.members, &Member::holds_results),
+                         counts.clients > 0 || notebooks.open,
+                         counts.started.has_value(),
+                         fmt::format("{} {} {} {} {} {}{}", state.page.scheduler_address,
+                                     counts.started.value_or(0), counts.runnable, counts.held, counts.clients,
+                                     counts.connections, notebooks.last_activity)};
     const bool was_idle = !std::exchange(was_busy_, busy > 0);
     observation.unseen_work = observed_ && counts.started != observed_->started && was_idle && busy == 0;
   }

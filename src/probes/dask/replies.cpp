@@ -165,6 +165,12 @@ std::int64_t read_held_bytes(std::string_view json) {
   return count_at(io::parse_json(json, "counts.json"), "bytes");
 }
 
+std::optional<Notebooks> read_jupyter_status(std::string_view json) {
+  if (!contains(json, "\"last_activity\"")) return std::nullopt;
+  const io::Json reply = io::parse_json(json, "Jupyter's status");
+  return Notebooks{io::at(reply, {"kernels"}) != 0, excerpt(io::text_at(reply, {"last_activity"}))};
+}
+
 State read_plugin_state(std::string_view json) try {
   const io::Json reply = io::parse_json(json, "the plugin's reply");
   const auto count = [](const io::Json& object, const char* key) {

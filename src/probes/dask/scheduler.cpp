@@ -31,7 +31,7 @@ Task<io::Response> Scheduler::send(io::Request request) {
   try {
     co_return co_await transport_(std::move(request));
   } catch (const Failure& failure) {
-    metrics_missing_until_ = api_known_until_ = plugin_missing_until_ = long_ago;
+    metrics_missing_until_ = api_known_until_ = jupyter_missing_until_ = plugin_missing_until_ = long_ago;
     const std::string message =
         label_.empty() ? failure.what() : fmt::format("{}{}: {}", label_, route, failure.what());
     if (dynamic_cast<const Silence*>(&failure) != nullptr) throw Silence("{}", message);
@@ -82,6 +82,14 @@ Task<bool> Scheduler::has_api() {
     api_known_until_ = io::now() + rediscover_after;
   }
   co_return has_api_;
+}
+
+Task<Notebooks> Scheduler::notebooks() {
+  if (io::now() < jupyter_missing_until_) co_return Notebooks();
+  const io::Response response = co_await ask("/jupyter/api/status");
+  const auto found = read_jupyter_status(response.body);
+  if (!found) jupyter_missing_until_ = io::now() + rediscover_after;
+  co_return found.value_or(Notebooks());
 }
 
 Task<std::optional<State>> Scheduler::plugin_state() {

@@ -27,6 +27,7 @@ class Scheduler {
   Task<WorkersPage> workers();
   Task<std::int64_t> held_bytes();
   Task<bool> has_api();
+  Task<Notebooks> notebooks();
   // Moves the workers' results away and closes them, running tasks or not. Returns the addresses that went.
   Task<Names> retire(Names addresses, bool by_plugin);
 
@@ -54,6 +55,7 @@ class Scheduler {
   Instant metrics_missing_until_ = long_ago;
   Instant api_known_until_ = long_ago;
   bool has_api_ = false;
+  Instant jupyter_missing_until_ = long_ago;
   Instant plugin_missing_until_ = long_ago;
   bool plugin_refuses_ = false;
   bool had_plugin_ = false;

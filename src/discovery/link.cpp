@@ -6,9 +6,13 @@ namespace {
 // By its name as the operator and the charts give it, or else by Dask's default number.
 const Json& port_of(const Json& service, const Names& name_parts, int usual) {
   const Json& ports = kube::list_at(service, {"spec", "ports"});
-  for (const auto& part : name_parts) {
-    for (const auto& port : ports) {
-      if (contains(kube::text_at(port, {"name"}), part)) return port;
+  // Endings come first, as a chart begins each name with that of its release, which may hold any word.
+  for (const bool anywhere : {false, true}) {
+    for (const auto& part : name_parts) {
+      for (const auto& port : ports) {
+        const std::string name = kube::text_at(port, {"name"});
+        if (anywhere ? contains(name, part) : name.ends_with(part)) return port;
+      }
     }
   }
   for (const auto& port : ports) {

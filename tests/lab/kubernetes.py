@@ -225,6 +225,8 @@ class Tenant:
             {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment}
         )
         ports = [{"name": "tcp-comm", "port": 8786}, {"name": "http-dashboard", "port": 8787}]
+        if not operator:
+            ports[0]["name"], ports[1]["name"] = "my-dashboard-scheduler", "my-dashboard-webui"
         service = {"selector": self.labels, "ports": ports}
         namespace.create({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service})
 

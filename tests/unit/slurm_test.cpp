@@ -61,6 +61,15 @@ TEST_CASE("slurmrestd's old and new spellings read the same, and an error is nev
   }
 }
 
+TEST_CASE("a node with some of its resources drained can still idle, and one in an unknown state cannot") {
+  Site site;
+  site.node.state = "IDLE";
+  site.node.flags = {"DEGRADED"};
+  CHECK_FALSE(site.observe({}).members.at(0).busy);
+  site.node.flags = {"NEWFANGLED"};
+  CHECK(site.observe({}).members.at(0).busy);
+}
+
 TEST_CASE("a limit that showed while a node was up is remembered once it is gone") {
   Site site;
   CHECK(site.observe({waiting_for("ReqNodeNotAvail")}).demand.size() == 1);

@@ -42,8 +42,8 @@ std::string with_item(const Configuration& configuration, const std::string& key
 pool::Findings check_configuration(const Configuration& configuration, bool power_saving,
                                    std::int64_t nodes_at_most) {
   if (configuration.assumed)
-    return {
-        {Level::warning, "slurmrestd does not show slurm.conf; check it with a policy that has no `url`"}};
+    return {{Level::warning,
+             "ebb cannot read slurm.conf through slurmrestd; check it with a policy that has no `url`"}};
   pool::Findings findings;
   const auto add = [&](Level level, std::string_view trouble, std::string_view line) {
     findings.push_back({level, fmt::format("{}; in slurm.conf, write: {}", trouble, line)});
@@ -63,7 +63,7 @@ pool::Findings check_configuration(const Configuration& configuration, bool powe
       add(Level::error, "power_saving is set, but Slurm's own is off",
           "ResumeProgram, SuspendProgram and SuspendTime=3600");
     } else if (configuration.get("SuspendTime") == "INFINITE") {
-      add(Level::warning, "unless a partition sets SuspendTime, Slurm's power saving is off",
+      add(Level::warning, "unless a partition or node sets SuspendTime, Slurm's power saving is off",
           "SuspendTime=3600");
     }
     return findings;

@@ -12,10 +12,11 @@ constexpr std::string_view address_key = " address=";
 
 const Names working_states{"ALLOCATED", "MIXED", "COMPLETING"};
 const Names other_states{"IDLE", "DOWN", "UNKNOWN", "FUTURE"};
-const Names harmless_flags{"DRAIN",          "NOT_RESPONDING", "COMPLETING",   "RESERVED",    "MAINTENANCE",
-                           "MAINT",          "PLANNED",        "CLOUD",        "DYNAMIC",     "DYNAMIC_NORM",
-                           "DYNAMIC_FUTURE", "PERFCTRS",       "POWERED_DOWN", "POWERING_UP", "POWERING_DOWN",
-                           "POWER_DOWN",     "POWER_UP",       "POWER_DRAIN",  "BLOCKED"};
+const Names harmless_flags{
+    "DRAIN",        "NOT_RESPONDING", "COMPLETING",      "RESERVED",        "MAINTENANCE",    "MAINT",
+    "PLANNED",      "CLOUD",          "DYNAMIC",         "DYNAMIC_NORM",    "DYNAMIC_FUTURE", "PERFCTRS",
+    "POWERED_DOWN", "POWERING_UP",    "POWERING_DOWN",   "POWER_DOWN",      "POWER_UP",       "POWER_DRAIN",
+    "BLOCKED",      "DEGRADED",       "POWER_DOWN_ASAP", "POWER_DOWN_FORCE"};
 const Names fencing_flags{"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED"};
 // What Slurm itself writes on a node that is simply not there.
 const Names absence_reasons{"", "Not responding", "Node unexpectedly rebooted", "ResumeTimeout reached",

@@ -195,7 +195,11 @@ class Packer {
     gang_ = ++gangs_;
     undo_.clear();
     Placement pieces;
-    const bool placed = std::ranges::all_of(want.demand->parts, [&](const Part& part) {
+    parts_ = want.demand->parts;
+    // No two parts share a worker, so one that could go anywhere must not take another's only choice.
+    if (parts_.size() > 1)
+      std::ranges::stable_sort(parts_, {}, [&](const Part& part) { return choice_for(part); });
+    const bool placed = std::ranges::all_of(parts_, [&](const Part& part) {
       Load load{&want, part.need, part.pieces, part.min_workers, part.max_workers};
       fill(load, opening, pieces);
       return load.pieces == 0;
@@ -213,6 +217,15 @@ class Packer {
       if (!placement.idle_bin) placement.idle_bin = pieces.idle_bin;
     }
     return placed;
+  }
+
+  // Least for a part that names its workers, and then for one that few shapes can hold.
+  [[nodiscard]] std::pair<bool, std::ptrdiff_t> choice_for(const Part& part) const {
+    const Need& need = problem_.needs[part.need];
+    const int least = ((part.pieces - 1) / part.max_workers) + 1;
+    return {need.only.empty(), std::ranges::count_if(problem_.offers, [&](const Offer& offer) {
+              return allows_kind(need, offer.kind) && need.pieces_in(offer.size) >= least;
+            })};
   }
 
   // Whether the job would fit if the pool had nothing else to do.
@@ -341,6 +354,7 @@ class Packer {
   std::vector<std::int64_t> backlog_;  // by need, the pieces that later wants will bring
   std::vector<double> worth_;          // by need, the least that one piece can cost
   std::vector<std::size_t> fillers_;   // needs with a backlog, dearest last
+  std::vector<Part> parts_;            // of the gang that is being placed
   std::size_t gang_ = 0;
   std::size_t gangs_ = 0;
   std::vector<std::pair<std::size_t, Bin>> undo_;

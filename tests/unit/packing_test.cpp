@@ -87,6 +87,20 @@ TEST_CASE("a job over unequal workers finds them in any order") {
   CHECK(plan::pack(problem).placements.at(0).unmet == 0);
 }
 
+TEST_CASE("a job's small part leaves the large worker to the part that needs it") {
+  const std::vector<Need> needs{{.per_piece = {one_core}}, {.per_piece = {8 * one_core}}};
+  const Demand job{"job", 1, {{0}, {1}}};
+  plan::PackingProblem problem{
+      .needs = needs,
+      .wants = {{&job, 1}},
+      .bins = {{"big", {}, {16 * one_core}}, {"small", {}, {2 * one_core}}},
+      .offers = {{.size = {2 * one_core}, .price = 1}, {.size = {16 * one_core}, .price = 9}},
+      .room = {9, {unbounded}}};
+  CHECK(plan::pack(problem).price == 0);
+  problem.bins.pop_back();
+  CHECK(plan::pack(problem).price == 1);
+}
+
 TEST_CASE("S4: after a shortage the cheap shape is used again, also for a spare") {
   World world(
       "max: 3, spare: 1, scale_down: {grace: 1m}, shapes: {cheap: {cores: 1, price: 1}, dear: {cores: 1, "

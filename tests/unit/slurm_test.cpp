@@ -45,7 +45,7 @@ TEST_CASE("slurmrestd's old and new spellings read the same, and an error is nev
       "\xff"
       R"("}], "errors": []})";
   const char* new_job =
-      R"({"jobs": [{"job_id": 7, "job_state": ["PENDING"], "cpus": {"set": true, "number": 4}, "shared": ["topo"],
+      R"({"jobs": [{"job_id": 7, "job_state": ["PENDING"], "cpus": {"set": true, "number": 4}, "shared": ["none"],
       "memory_per_cpu": {"set": true, "infinite": false, "number": 512}, "memory_per_node": {"set": false, "number": 9},
       "eligible_time": {"set": true, "number": 5}, "tres_per_node": "gres/gpu:1"}]})";
   for (const char* reply : {old_job, new_job}) {
@@ -54,6 +54,8 @@ TEST_CASE("slurmrestd's old and new spellings read the same, and an error is nev
            job.gres_per_node == slurm::Gres{{"gpu", 1}}));
     CHECK(std::tuple(job.cpus, job.memory_per_cpu, job.memory_per_node) == std::tuple(4, 512 * mebibyte, 0));
   }
+  const char* by_topology = R"({"jobs": [{"job_id": 7, "job_state": ["PENDING"], "shared": ["topo"]}]})";
+  CHECK(slurm::jobs_in(slurm::read_reply(by_topology)).at(0).exclusive);
   for (const char* bad :
        {R"({"jobs": [], "errors": [{"error": "x"}]})", "{}", "", R"({"jobs": [{}]})",
         R"({"jobs": [], "warnings": [{"description": "No job changes since update_time=1"}]})"}) {

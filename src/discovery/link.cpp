@@ -29,6 +29,13 @@ std::string number_on_pod(const Json& port, const Json& pod) {
   return target.is_number() ? target.dump() : "8787";
 }
 
+// A sidecar or a readiness gate can take the pod out of its Service, while open connections carry on.
+bool may_be_working(const Sighting& sighting) {
+  if (sighting.schedulers.empty()) return false;
+  const Json& pod = *sighting.schedulers.front();
+  return scheduler_is_ready(pod) && !kube::is_terminating(pod);
+}
+
 std::string trouble_with(const Sighting& sighting) {
   if (sighting.schedulers.empty()) return "its Service has no pod";
   const Json& pod = *sighting.schedulers.front();
@@ -50,15 +57,11 @@ void Link::update(const Sighting& sighting) {
   const Json& comm = port_of(*sighting.service, {"comm", "scheduler"}, 8786);
   http_port_ = http.is_null() ? "" : kube::at(http, {"port"}).dump();
   comm_port_ = comm.is_null() ? "8786" : kube::at(comm, {"port"}).dump();
-  trouble_ = trouble_with(sighting);
-  may_be_working_ = false;
-  if (sighting.schedulers.empty()) return;
+  const bool inside = client_->access().in_cluster();
+  may_be_working_ = may_be_working(sighting);
+  trouble_ = inside && may_be_working_ ? "" : trouble_with(sighting);
+  if (!inside || !trouble_.empty()) return;
   const Json& pod = *sighting.schedulers.front();
-  // A sidecar or a readiness gate can take the pod out of its Service, while open connections carry on.
-  may_be_working_ = scheduler_is_ready(pod) && !kube::is_terminating(pod);
-  if (!client_->access().in_cluster()) return;
-  if (may_be_working_) trouble_.clear();
-  if (!trouble_.empty()) return;
   const io::Url url{false, kube::text_at(pod, {"status", "podIP"}), number_on_pod(http, pod), ""};
   if (!direct_ || direct_->url().text() != url.text()) direct_.emplace(url);
 }

@@ -73,7 +73,8 @@ class Kubeconfig {
     config.tls.key = pem(user, "client-key");
     config.token = user.contains("tokenFile") ? policy::read_token(directory_ / text(user, "tokenFile"))
                                               : text(user, "token");
-    if (at(user, {"exec"}).is_object()) config.plugin = plugin(user["exec"], cluster);
+    if (at(user, {"exec"}).is_object())
+      config.plugin = plugin(user["exec"], cluster_info(cluster, config.tls.authorities));
     return config;
   }
 
@@ -99,8 +100,8 @@ class Kubeconfig {
     return file.empty() ? "" : policy::read_file(directory_ / file);
   }
 
-  [[nodiscard]] Json cluster_info(Json cluster) const {
-    cluster["certificate-authority-data"] = to_base64(pem(cluster, "certificate-authority"));
+  static Json cluster_info(Json cluster, const std::string& authorities) {
+    cluster["certificate-authority-data"] = to_base64(authorities);
     for (const auto& entry : list_at(cluster, {"extensions"})) {
       if (text(entry, "name") == "client.authentication.k8s.io/exec")
         cluster["config"] = at(entry, {"extension"});
@@ -120,7 +121,7 @@ class Kubeconfig {
     Json info{{"apiVersion", text(exec, "apiVersion")},
               {"kind", "ExecCredential"},
               {"spec", {{"interactive", false}}}};
-    if (at(exec, {"provideClusterInfo"}) == true) info["spec"]["cluster"] = cluster_info(cluster);
+    if (at(exec, {"provideClusterInfo"}) == true) info["spec"]["cluster"] = cluster;
     command.environment["KUBERNETES_EXEC_INFO"] = io::dump_json(info);
     return command;
   }

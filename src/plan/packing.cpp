@@ -173,10 +173,10 @@ class Packer {
       fill(load, opening, placement);
       placement.unmet = load.pieces;
     } else {
+      line_up_gang(want);
       // Cheap workers may be too many for the limits where large ones are not.
-      while (placement.unmet > 0 &&
-             (place_gang(want, opening, placement) ||
-              (opening != Opening::none && place_gang(want, Opening::largest, placement)))) {
+      while (placement.unmet > 0 && (place_gang(opening, placement) ||
+                                     (opening != Opening::none && place_gang(Opening::largest, placement)))) {
         --placement.unmet;
       }
       if (placement.unmet > 0 && opening != Opening::none && obstacle_ != Obstacle::no_shape &&
@@ -189,18 +189,22 @@ class Packer {
     placement.obstacle = placement.unmet > 0 ? obstacle_ : Obstacle::none;
   }
 
-  // Places one copy of a job with several pieces, or leaves everything as it was.
-  bool place_gang(const Want& want, Opening opening, Placement& placement) {
+  // No two parts share a worker, so one that could go anywhere must not take another's only choice.
+  void line_up_gang(const Want& want) {
+    gang_loads_.clear();
+    for (const auto& part : want.demand->parts)
+      gang_loads_.push_back({&want, part.need, part.pieces, part.min_workers, part.max_workers});
+    if (gang_loads_.size() > 1)
+      std::ranges::stable_sort(gang_loads_, {}, [&](const Load& load) { return choice_for(load); });
+  }
+
+  // Places one copy of the job that is lined up, or leaves everything as it was.
+  bool place_gang(Opening opening, Placement& placement) {
     const std::size_t bins_before = packing_.bins.size();
     gang_ = ++gangs_;
     undo_.clear();
     Placement pieces;
-    parts_ = want.demand->parts;
-    // No two parts share a worker, so one that could go anywhere must not take another's only choice.
-    if (parts_.size() > 1)
-      std::ranges::stable_sort(parts_, {}, [&](const Part& part) { return choice_for(part); });
-    const bool placed = std::ranges::all_of(parts_, [&](const Part& part) {
-      Load load{&want, part.need, part.pieces, part.min_workers, part.max_workers};
+    const bool placed = std::ranges::all_of(gang_loads_, [&](Load load) {
       fill(load, opening, pieces);
       return load.pieces == 0;
     });
@@ -220,11 +224,10 @@ class Packer {
   }
 
   // Least for a part that names its workers, and then for one that few shapes can hold.
-  [[nodiscard]] std::pair<bool, std::ptrdiff_t> choice_for(const Part& part) const {
-    const Need& need = problem_.needs[part.need];
-    const int least = ((part.pieces - 1) / part.max_workers) + 1;
+  [[nodiscard]] std::pair<bool, std::ptrdiff_t> choice_for(const Load& load) const {
+    const Need& need = problem_.needs[load.need];
     return {need.only.empty(), std::ranges::count_if(problem_.offers, [&](const Offer& offer) {
-              return allows_kind(need, offer.kind) && need.pieces_in(offer.size) >= least;
+              return allows_kind(need, offer.kind) && need.pieces_in(offer.size) >= load.least_per_bin();
             })};
   }
 
@@ -354,7 +357,7 @@ class Packer {
   std::vector<std::int64_t> backlog_;  // by need, the pieces that later wants will bring
   std::vector<double> worth_;          // by need, the least that one piece can cost
   std::vector<std::size_t> fillers_;   // needs with a backlog, dearest last
-  std::vector<Part> parts_;            // of the gang that is being placed
+  std::vector<Load> gang_loads_;
   std::size_t gang_ = 0;
   std::size_t gangs_ = 0;
   std::vector<std::pair<std::size_t, Bin>> undo_;

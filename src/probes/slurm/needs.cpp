@@ -130,8 +130,9 @@ void NeedReader::size(const Job& job, Need& need, Part& part) const {
   }
   // Beside --mem-per-gpu, Slurm still shows its default for each CPU, which does not apply.
   const bool by_gres = !job.mebibytes_per_gres.empty();
-  for (Resources* share : {&need.per_piece, &need.per_worker}) {
-    if (by_gres) share->memory = memory_for_gres(job, *share);
+  if (by_gres) {
+    need.per_piece.memory = memory_for_gres(job, need.per_piece);
+    need.per_worker.memory = memory_for_gres(job, need.per_worker);
   }
 
   const auto whole_nodes = [&](const std::string& name) {

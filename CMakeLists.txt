@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(ebb VERSION 0.1.0 DESCRIPTION "An autoscaler for Dask and Slurm" LANGUAGES C CXX)
+project(ebb VERSION 0.2.0 DESCRIPTION "An autoscaler for Dask and Slurm" LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +27,7 @@ find_package(SQLiteCpp REQUIRED)
 find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(ZLIB REQUIRED)
+pkg_check_modules(mpack REQUIRED IMPORTED_TARGET mpack)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
@@ -52,8 +53,8 @@ ebb_layer(policy ebb_model yaml-cpp ${cctz})
 ebb_layer(cost ebb_policy nlohmann_json::nlohmann_json Threads::Threads)
 ebb_layer(plan ebb_policy)
 ebb_layer(store ebb_cost SQLiteCpp SQLite::SQLite3 Threads::Threads)
-ebb_layer(io ebb_model Boost::url nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::systemd spdlog::spdlog
-  Threads::Threads)
+ebb_layer(io ebb_model Boost::url nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::mpack PkgConfig::systemd
+  spdlog::spdlog Threads::Threads)
 ebb_layer(pool ebb_io ebb_plan ebb_store PkgConfig::prometheus)
 ebb_layer(slurm ebb_io ebb_policy)
 ebb_layer(kube ebb_io ebb_policy)

@@ -12,7 +12,7 @@ metadata: {name: ebb-discover}     # finding, reading and protecting clusters
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [services/proxy], verbs: [get, create]}  # only from outside the cluster
+  - {apiGroups: [""], resources: [services/proxy, pods/portforward], verbs: [get, create]}  # only from outside
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create]}
   - {apiGroups: [kubernetes.dask.org], resources: [daskclusters, daskautoscalers], verbs: [list, watch]}

@@ -15,13 +15,13 @@ add_test(NAME unit COMMAND unit_tests)
 if(EBB_FUZZ)
   # Only the parsers, so that nothing else has to be built a second time.
   file(GLOB model ../src/model/*.cpp)
-  set(parsers cost/calendar cost/price_text io/json probes/dask/demand probes/dask/replies slurm/command_output
-    slurm/features slurm/json_output sim/sacct sim/swf sim/trace)
+  set(parsers cost/calendar cost/price_text io/json io/msgpack probes/dask/demand probes/dask/messages
+    probes/dask/replies slurm/command_output slurm/features slurm/json_output sim/sacct sim/swf sim/trace)
   list(TRANSFORM parsers REPLACE ".+" "../src/\\0.cpp")
   add_executable(fuzz fuzz/targets.cpp ${model} ${parsers})
   set(instruments -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(fuzz PRIVATE -O1 -g1 -D_GLIBCXX_ASSERTIONS ${instruments})
-  target_link_libraries(fuzz PRIVATE fmt::fmt ZLIB::ZLIB ${cctz} ${instruments})
+  target_link_libraries(fuzz PRIVATE fmt::fmt PkgConfig::mpack ZLIB::ZLIB ${cctz} ${instruments})
 else()
   add_library(fuzz OBJECT EXCLUDE_FROM_ALL fuzz/targets.cpp) # for lint
   target_link_libraries(fuzz PRIVATE fmt::fmt)

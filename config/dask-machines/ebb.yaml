@@ -5,7 +5,7 @@ pools:
       type: dask
       url: https://dask.example/team-a      # with the dashboard's prefix
       token_file: dask-token                # sent as "Authorization: Bearer"
-      scheduler: tcp://dask.example:8786    # what workers dial
+      scheduler: tcp://dask.example:8786    # what workers dial, and ebb to drain them
       give_up_after: 1h                     # stop the machines of a scheduler that stays silent
     scaler:
       type: command

@@ -8,10 +8,12 @@ shopt -s inherit_errexit
 # Only instances with this tag are ever listed or terminated.
 owner=$EBB_OWNER/$EBB_POOL
 
-# instances QUERY [FILTER...]
+live=pending,running,shutting-down,stopping,stopped
+
+# instances STATES QUERY [FILTER...]
 instances() {
-  aws ec2 describe-instances --output text --query "Reservations[].Instances[].[$1]" --filters \
-    "Name=tag:ebb,Values=$owner" Name=instance-state-name,Values=pending,running,shutting-down,stopping,stopped "${@:2}"
+  aws ec2 describe-instances --output text --query "Reservations[].Instances[].[$2]" --filters \
+    "Name=tag:ebb,Values=$owner" "Name=instance-state-name,Values=$1" "${@:3}"
 }
 
 start() {
@@ -32,15 +34,19 @@ start() {
 
 stop() {
   local ids id
-  ids=$(instances InstanceId "Name=tag:Name,Values=$1")
+  ids=$(instances "$live" InstanceId "Name=tag:Name,Values=$1")
   for id in $ids; do
     aws ec2 terminate-instances --instance-ids "$id" >/dev/null
     aws ec2 wait instance-terminated --instance-ids "$id"
   done
 }
 
+list() {
+  instances "$live,terminated" "(Tags[?Key=='Name'].Value | [0]), State.Name" |
+    awk '{ print $1, ($2 == "terminated" ? "ended" : "") }'
+}
+
 case $1 in
-  start | stop) "$@" ;;
-  list) instances "Tags[?Key=='Name'].Value | [0]" ;;
+  start | stop | list) "$@" ;;
   *) exit 2 ;;
 esac

@@ -31,6 +31,8 @@ class Parser {
     with_pool(add_steering("resume", "End a pause or a drain"));
     with_pool(add_steering("drain", "Let work finish, then stop one worker, or all and start none"))
         ->add_option("WORKER", options_.worker, "Only this worker");
+    with_pool(add_steering("retry", "Forget back-offs, and work that was set aside"))
+        ->add_option("WORKER", options_.worker, "Only those of this worker");
     add_steering("reload", "Make the daemon read its policy again, and report any errors");
     CLI::App* cost = add("cost", "Show what has been spent, with or without the daemon", show_cost);
     cost->add_option("--by", options_.by, "What each row is")

@@ -75,10 +75,11 @@ Json status(const Daemon& daemon) {
 
 // What a name on the command line stands for: an entry of the policy, or one cluster that an entry has found.
 struct Target {
+  std::string label;
   pool::Entry* entry = nullptr;
   std::vector<pool::Pool*> pools;
 
-  Target(const Daemon& daemon, const std::string& name) {
+  Target(const Daemon& daemon, const std::string& name) : label(name) {
     Names names;
     for (const auto& [known, each] : daemon.entries()) {
       if (names.emplace_back(known) == name) entry = each.get();
@@ -90,6 +91,14 @@ struct Target {
     if (entry != nullptr || !pools.empty()) return;
     throw BadRequest(fmt::format("there is no pool '{}'{}", excerpt(name),
                                  names.empty() ? "" : policy::suggestion(name, names)));
+  }
+
+  [[nodiscard]] pool::Pool& pool_with(const std::string& name) const {
+    for (auto* pool : pools) {
+      const auto* worker = pool->fleet().find(name);
+      if (worker != nullptr && worker->state != WorkerState::gone) return *pool;
+    }
+    throw BadRequest(fmt::format("{} has no worker '{}'", label, excerpt(name)));
   }
 
   void set_hold(Daemon& daemon, plan::Hold hold) const {
@@ -134,21 +143,26 @@ Json handle(Daemon& daemon, const Json& request) {
     target.set_hold(daemon, plan::Hold::none);
     return done(name, command, "resumed");
   }
-  if (command != "drain") throw BadRequest("this daemon does not know the command " + excerpt(command));
   const std::string worker = request.value("worker", "");
+  if (command == "retry" && worker.empty()) {
+    for (auto* pool : target.pools) pool->retry();
+    return done(name, command, "back-offs and work that was set aside are forgotten");
+  }
+  if (command == "retry") {
+    target.pool_with(worker).retry(worker);
+    return done(name, command, fmt::format("calls about {} are tried again at once", worker), {worker});
+  }
+  if (command != "drain") throw BadRequest("this daemon does not know the command " + excerpt(command));
   if (worker.empty()) {
     target.set_hold(daemon, plan::Hold::draining);
     return done(name, command,
                 "draining; workers stop as their work ends, and none starts until `ebb resume`");
   }
-  const auto holder = std::ranges::find_if(
-      target.pools, [&](auto* pool) { return pool->dismiss(worker, "an admin drained it"); });
-  if (holder == target.pools.end()) {
-    throw BadRequest(fmt::format("{} has no worker '{}'", name, excerpt(worker)));
-  }
+  pool::Pool& holder = target.pool_with(worker);
+  holder.dismiss(worker, "an admin drained it");
   return done(name, command,
               fmt::format("{} stops once its work has ended{}", worker,
-                          (*holder)->hold() == plan::Hold::paused ? " and the pool is resumed" : ""),
+                          holder.hold() == plan::Hold::paused ? " and the pool is resumed" : ""),
               {worker});
 }
 

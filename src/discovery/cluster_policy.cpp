@@ -173,6 +173,11 @@ ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name,
   probe->identity = "discovered " + name;
   probe->connection = {[link](io::Request request) { return Link::send(link, std::move(request)); }, "",
                        link->scheduler_address(), recipe.timeout};
+  probe->connection.port_routes = [link](const std::string& /*reported*/) {
+    const auto dial = [link](Duration timeout) { return Link::dial(link, timeout); };
+    return std::vector<probes::dask::PortRoute>{{link->scheduler_address(), dial}};
+  };
+  probe->connection.advice_on_port = link->advice_on_port();
   pool->probe = std::move(probe);
   result.pool = std::move(pool);
   return result;

@@ -1,5 +1,7 @@
 #include "link.hpp"
 
+#include "ebb/io/connection.hpp"
+
 namespace ebb::discovery {
 namespace {
 
@@ -21,12 +23,12 @@ const Json& port_of(const Json& service, const Names& name_parts, int usual) {
   return kube::at(service, {"no such port"});
 }
 
-std::string number_on_pod(const Json& port, const Json& pod) {
+std::string number_on_pod(const Json& port, const Json& pod, const char* usual) {
   const Json& target = kube::at(port, {"targetPort"});
   for (const auto& declared : kube::list_at(pod, {"spec", "ports"})) {
     if (kube::at(declared, {"name"}) == target) return kube::at(declared, {"containerPort"}).dump();
   }
-  return target.is_number() ? target.dump() : "8787";
+  return target.is_number() ? target.dump() : usual;
 }
 
 // A sidecar or a readiness gate can take the pod out of its Service, while open connections carry on.
@@ -52,6 +54,7 @@ std::string trouble_with(const Sighting& sighting) {
 
 void Link::update(const Sighting& sighting) {
   exists_ = sighting.service != nullptr;
+  pod_.clear();
   if (!exists_) return;
   const Json& http = port_of(*sighting.service, {"dashboard", "webui", "http"}, 8787);
   const Json& comm = port_of(*sighting.service, {"comm", "scheduler"}, 8786);
@@ -60,9 +63,13 @@ void Link::update(const Sighting& sighting) {
   const bool inside = client_->access().in_cluster();
   may_be_working_ = may_be_working(sighting);
   trouble_ = inside && may_be_working_ ? "" : trouble_with(sighting);
-  if (!inside || !trouble_.empty()) return;
+  if (!trouble_.empty()) return;
   const Json& pod = *sighting.schedulers.front();
-  const io::Url url{false, kube::text_at(pod, {"status", "podIP"}), number_on_pod(http, pod), ""};
+  pod_ = kube::name_of(pod);
+  pod_address_ = kube::text_at(pod, {"status", "podIP"});
+  comm_port_on_pod_ = number_on_pod(comm, pod, "8786");
+  if (!inside) return;
+  const io::Url url{false, pod_address_, number_on_pod(http, pod, "8787"), ""};
   if (!direct_ || direct_->url().text() != url.text()) direct_.emplace(url);
 }
 
@@ -80,6 +87,24 @@ Task<io::Response> Link::send(std::shared_ptr<Link> self, io::Request request) {
   if (!self->trouble_.empty()) throw Silence("{}", self->trouble_);
   if (self->direct_) co_return co_await self->direct_->send(std::move(request));
   co_return co_await self->relay(std::move(request));
+}
+
+Task<std::shared_ptr<io::Stream>> Link::dial(std::shared_ptr<Link> self, Duration timeout) {
+  if (self->pod_.empty()) throw Failure("its pod is not ready");
+  if (!self->direct_) {
+    co_return co_await self->client_->forward(kube::pods.path(self->space_, self->pod_),
+                                              self->comm_port_on_pod_, timeout);
+  }
+  const auto connection = std::make_shared<io::Connection>();
+  connection->allow(timeout);
+  co_await connection->connect(self->pod_address_, self->comm_port_on_pod_);
+  co_return connection;
+}
+
+std::string Link::advice_on_port() const {
+  return client_->access().in_cluster()
+             ? "let ebb's pod reach that port of the scheduler's pod"
+             : "let ebb's account get and create pods/portforward in namespace " + space_;
 }
 
 Task<io::Response> Link::relay(io::Request request) {

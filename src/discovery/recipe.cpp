@@ -17,6 +17,7 @@ Task<pool::Findings> Recipe::check(pool::Context context, std::shared_ptr<const 
     std::ranges::move(kube::Protection::rights(scope), std::back_inserter(rights));
     rights.push_back({kube::events, {"create"}, scope});
     if (!access.in_cluster()) rights.push_back({kube::services, {"get", "create"}, scope, "proxy"});
+    if (!access.in_cluster()) rights.push_back({kube::pods, {"get", "create"}, scope, "portforward"});
     if (!policy->scalers.empty()) rights.push_back({kube::pods, {"get", "create", "delete"}, scope});
     if (!policy->cleanup) continue;
     for (const auto& resource : {kube::services, kube::pods, dask_clusters})

@@ -1,27 +1,15 @@
-#include "connection.hpp"
+#include "ebb/io/connection.hpp"
 
 #include <thread>
 
-#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/ssl.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <poll.h>
 
-#include "context.hpp"
-#include "ebb/model/failure.hpp"
-#include "ebb/model/units.hpp"
+#include "connection_state.hpp"
 
 namespace ebb::io {
-namespace asio = boost::asio;
-using asio::ip::tcp;
-using ErrorCode = boost::system::error_code;
 namespace {
-
-auto into(ErrorCode& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
 struct Lookup {
   std::vector<tcp::endpoint> endpoints;
@@ -61,24 +49,6 @@ TlsContext make_tls_context(const Tls& tls) try {
 } catch (const boost::system::system_error& error) {
   throw Failure("a certificate or key cannot be used: {}", error.code().message());
 }
-
-struct Connection::State {
-  tcp::socket socket{context()};
-  TlsContext tls_context;
-  std::optional<asio::ssl::stream<tcp::socket&>> tls;
-  asio::steady_timer timer{context()};
-  Duration allowed{};
-  bool timed_out = false;
-
-  void check(const ErrorCode& error) const {
-    if (timed_out) throw Silence("no answer within {}", format_duration(allowed));
-    const bool unreachable = error == asio::error::connection_refused ||
-                             error == asio::error::host_unreachable || error == asio::error::timed_out ||
-                             error == asio::error::connection_reset;
-    if (unreachable) throw Silence("{}", error.message());
-    if (error) throw Failure("{}", error.message());
-  }
-};
 
 Connection::Connection() : state_(std::make_shared<State>()) {}
 
@@ -120,7 +90,7 @@ Task<> Connection::connect(std::string host, std::string port) {
 Task<> Connection::secure(TlsContext context, std::string server_name) {
   state_->tls_context = std::move(context);
   SSL* const ssl = state_->tls.emplace(state_->socket, *state_->tls_context).native_handle();
-  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), server_name.c_str()) != 1) {
+  if (!server_name.empty() && X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), server_name.c_str()) != 1) {
     SSL_set1_host(ssl, server_name.c_str());
     SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, server_name.data());
   }

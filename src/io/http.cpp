@@ -5,7 +5,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "connection.hpp"
+#include "ebb/io/connection.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/text.hpp"
 #include "ebb/model/units.hpp"

@@ -76,6 +76,7 @@ Task<> Client::authorise(io::Request* request) {
     }
     api_->set_tls(config.tls);
     relay_->set_tls(config.tls);
+    tls_ = config.tls;
     token_ = config.token;
     io::add_secret(token_);
     loaded_until_ = std::min(io::now() + config_life, config.plugin ? plugin_valid_until_ : never);

@@ -24,6 +24,7 @@ void Fleet::set_policy(std::shared_ptr<const policy::Pool> policy) {
   sights_ = std::move(sights);
   // The admin may just have mended what made starts fail.
   health_.clear();
+  if (!policy->cleanup) usage_.set_cleaned_up(false);
   policy_ = std::move(policy);
   for (auto& [name, worker] : roster_.edit_all()) worker.rules = &policy_->shape_or_defaults(worker.shape);
 }
@@ -35,13 +36,24 @@ void Fleet::restore(const WorkerRecord& record, Phase phase, Instant last_alive,
   worker.stop_reason = record.must_leave.empty() ? "idle" : record.must_leave;
 }
 
-bool Fleet::dismiss(std::string_view name, const std::string& reason, Instant now) {
-  Worker* worker = edit(name);
-  if (worker == nullptr || worker->state == WorkerState::gone) return false;
-  worker->must_leave = reason;
-  worker->source = policy_->probe->identity;  // the admin's word that it serves no other scheduler
-  record(*worker, now);
-  return true;
+void Fleet::dismiss(std::string_view name, const std::string& reason, Instant now) {
+  Worker& worker = known(name);
+  worker.must_leave = reason;
+  worker.source = policy_->probe->identity;  // the admin's word that it serves no other scheduler
+  record(worker, now);
+}
+
+void Fleet::retry(std::string_view name) {
+  Worker& worker = known(name);
+  worker.retry.until = long_ago;
+  worker.refusals = {};
+}
+
+void Fleet::retry() {
+  health_.clear();
+  waiting_.judge_afresh();
+  upkeep_retry_ = {};
+  for (const auto& [name, worker] : workers()) retry(name);
 }
 
 Worker& Fleet::known(std::string_view name) {

@@ -9,6 +9,7 @@ namespace {
 
 constexpr Duration first_retry = 500ms;
 constexpr Duration longest_retry = 1min;
+constexpr Duration longest_refusal = 5min;
 constexpr int failures_between_reports = 10;
 
 std::string_view infinitive(Verb verb) {
@@ -191,25 +192,33 @@ void Fleet::failed(Verb verb, const std::string& name, const std::string& proble
     return;
   }
   Worker& worker = known(name);
-  if (worker.retry.failures % failures_between_reports == 0) {
+  // The scheduler of a cluster that is being deleted may go at any moment.
+  const bool expected = verb == Verb::drain && usage_.found_abandoned();
+  if (worker.retry.failures % failures_between_reports == 0 && !expected) {
     tell(Level::error, verb == Verb::stop ? "stop_failed" : "call_failed", worker, message);
   }
   worker.calling = false;
   worker.settled_at = now;
   worker.problem = problem;
   worker.retry.fail(now, first_retry, longest_retry);
+  if (verb == Verb::admit && observation_.drain_removes() && worker.must_leave.empty()) {
+    worker.must_leave = "it cannot be put back to work";
+    record(worker, now);
+  }
 }
 
-void Fleet::drain_refused(const std::string& name, Instant now) {
-  Worker& worker = known(name);
-  const bool stays = worker.must_leave.empty() || worker.gate() == Gate::none;
-  if (worker.refusals.failures == 0 && stays) {
-    tell(Level::info, "keep", worker, fmt::format("keeping {}: its results have nowhere to go", name));
-  }
+void Fleet::drain_refused(const DrainRefusal& refusal, Instant now) {
+  Worker& worker = known(refusal.name);
+  if (!worker.refusal || worker.refusal->why != refusal.why)
+    tell(Level::info, "keep", worker, fmt::format("keeping {}: {}", refusal.name, refusal.why));
   worker.calling = false;
   worker.settled_at = now;
-  worker.refusals.fail(now, 1s, 5min);
-  move(worker, WorkerState::ready, now);
+  worker.drained = true;  // it may have been closed meanwhile
+  if (worker.refusal && worker.refusal->cause != refusal.cause) worker.refusals = {};
+  worker.refusal = refusal;
+  // Running work ends by itself, and asking about it disturbs nothing.
+  worker.refusals.fail(now, 1s, refusal.cause == DrainRefusal::Cause::results ? longest_refusal : 1s);
+  if (worker.state == WorkerState::draining) move(worker, WorkerState::ready, now);
 }
 
 }  // namespace ebb::plan

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "ebb/model/failure.hpp"
 #include "ebb/plan/fleet.hpp"
 
 namespace ebb::plan {
@@ -15,6 +16,7 @@ constexpr Duration longest_list_lag = 1min;
 }  // namespace
 
 void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Instant began, Instant now) {
+  refuse_if_partial(scaler, listing, began);
   Sight& sight = sights_[scaler];
   if (sight.wanted_at <= began) sight.wanted_at = never;
   // Whether a node is ours to adopt depends on what its scheduler says of it.
@@ -29,6 +31,7 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
     if (worker == nullptr) worker = adopt_listed(scaler, entry, began, now);
     if (worker == nullptr && naming_.is_rival(entry.name)) sight.rivals.push_back(entry.name);
     if (worker == nullptr || worker->rules->scaler != scaler || worker->state == WorkerState::gone) continue;
+    if (tells_of_predecessor(*worker, entry, began)) continue;
     present.insert(worker);
     if (worker->adopted || began >= worker->requested_at) note_listed(*worker, entry, now);
   }
@@ -37,6 +40,32 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
   }
   std::erase_if(forgotten_at_,
                 [&](const auto& entry) { return entry.second + 10 * longest_list_lag < began; });
+}
+
+// Those that the scheduler has given up too are not counted, so that a true loss of many is believed in the
+// end.
+void Fleet::refuse_if_partial(std::size_t scaler, const std::vector<Listed>& listing, Instant began) const {
+  if (blind()) return;
+  std::unordered_set<std::string_view> names;
+  for (const auto& entry : listing) names.insert(entry.name);
+  int expected = 0;
+  int dropped = 0;
+  for (const auto& [name, worker] : workers()) {
+    if (worker.rules->scaler != scaler || !worker.listed || !worker.in_service() || !worker.joined() ||
+        worker.omitted_at != never || began < worker.requested_at)
+      continue;
+    ++expected;
+    if (!names.contains(name)) ++dropped;
+  }
+  if (dropped > 1 && 2 * dropped > expected)
+    throw Failure("the list leaves out {} of the {} workers that the scheduler has", dropped, expected);
+}
+
+// A node's name is used again, and a list that lags tells of the machine that had it before.
+bool Fleet::tells_of_predecessor(const Worker& worker, const Listed& entry, Instant began) const {
+  if (!entry.ended || naming_.owns(worker.name)) return false;
+  const auto forgotten = forgotten_at_.find(worker.name);
+  return !worker.listed || (forgotten != forgotten_at_.end() && began < forgotten->second + longest_list_lag);
 }
 
 void Fleet::list_failed(std::size_t scaler) {
@@ -60,8 +89,7 @@ Worker* Fleet::adopt_listed(std::size_t scaler, const Listed& entry, Instant beg
     return nullptr;
   }
   const policy::Shape& rules = policy_->shape_or_defaults(shape);
-  // Slurm remembers a job for some minutes after it has ended.
-  if (rules.scaler != scaler || (entry.ended && policy_->scalers[scaler]->has_queue)) return nullptr;
+  if (rules.scaler != scaler || (entry.ended && policy_->scalers[scaler]->lists_past_workers)) return nullptr;
   return &adopt({.name = entry.name,
                  .shape = shape,
                  .version = entry.version.value_or(rules.version),
@@ -78,6 +106,7 @@ void Fleet::note_listed(Worker& worker, const Listed& entry, Instant now) {
   worker.space = entry.space;
   if (!std::exchange(worker.listed, true)) record(worker, now);
   worker.remark = entry.remark;
+  worker.stalled = !entry.problem.empty();
   if (worker.has_never_joined() && !entry.ended && entry.queued != (worker.phase == Phase::queued)) {
     worker.phase = entry.queued ? Phase::queued : Phase::boot;
     worker.requested_at = now;  // its boot_timeout and its age count from here
@@ -106,8 +135,8 @@ void Fleet::note_omitted(Worker& worker, Instant began, Instant now) {
 
   worker.omitted_at = std::min(worker.omitted_at, now);
   if (policy_->scalers[worker.rules->scaler]->list_is_exact) {
-    worker.ended = worker.vanished = true;
-    lose(worker, "it no longer exists", false, now);
+    worker.omitted_again_at = worker.omitted_at;
+    end_if_vanished(worker, now);
     return;
   }
   const Instant second_list = worker.omitted_at + second_list_after;
@@ -117,6 +146,16 @@ void Fleet::note_omitted(Worker& worker, Instant began, Instant now) {
     // A live worker must have had the time to make itself heard.
     worker.omitted_again_at = std::max(now, worker.omitted_at + observation_.heartbeat);
   }
+}
+
+// An exact list's omission needs no drain, once the scheduler has the worker no more or cannot be asked.
+void Fleet::end_if_vanished(Worker& worker, Instant now) {
+  if (worker.ended || worker.omitted_again_at == never ||
+      !policy_->scalers[worker.rules->scaler]->list_is_exact)
+    return;
+  if (read_failed_ ? worker.has_work() : !observed_ || worker.joined()) return;
+  worker.ended = worker.vanished = true;
+  if (!worker.lost) lose(worker, "it no longer exists", false, now);
 }
 
 void Fleet::want_list(const Worker& worker, Instant at) {

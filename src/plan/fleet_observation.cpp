@@ -22,6 +22,7 @@ void Fleet::observe(Observation observation) {
     follow_omissions(*worker);
     if (worker->state == WorkerState::starting) follow_boot(*worker);
     follow_work(*worker, blind);
+    if (observation_.drain_removes()) follow_gate(*worker);
   }
   if (observation_.unseen_work) credit_unseen_work();
   usage_.observed(observation_.usage, is_stuck(), observation_.began, observation_.ended);
@@ -30,6 +31,9 @@ void Fleet::observe(Observation observation) {
 void Fleet::observe_failed(Instant now, bool silent) {
   read_failed_ = true;
   usage_.failed(silent, now);
+  for (auto& [name, worker] : roster_.edit_all()) {
+    if (worker.state != WorkerState::gone) end_if_vanished(worker, now);
+  }
 }
 
 // Whether nothing that ebb could start is going to run the waiting work.
@@ -99,17 +103,22 @@ void Fleet::adopt_member(const Member& member) {
 }
 
 void Fleet::follow_omissions(Worker& worker) {
+  end_if_vanished(worker, observation_.ended);
   if (worker.ended || worker.omitted_again_at == never) return;
-  if (worker.member != nullptr && worker.member->heard_at > worker.omitted_at) {
-    if (worker.problem.empty()) {
-      worker.problem = "its scaler does not list it, yet its scheduler hears from it";
-      tell(Level::warning, "unlisted", worker, fmt::format("keeping {}: {}", worker.name, worker.problem));
-    }
-    worker.omitted_at = worker.omitted_again_at = never;
-    worker.lost = false;
-  } else if (!worker.lost && observation_.began >= worker.omitted_again_at) {
-    lose(worker, "its scaler no longer lists it", false, observation_.ended);
+  const bool heard = worker.member != nullptr && worker.member->heard_at > worker.omitted_at;
+  if (!heard && !worker.has_work()) {
+    if (!worker.lost && observation_.began >= worker.omitted_again_at)
+      lose(worker, "its scaler no longer lists it", false, observation_.ended);
+    return;
   }
+  // With work on it, only the scheduler's own time-out can tell a vanished machine from a list's mistake.
+  if (worker.problem.empty()) {
+    worker.problem = fmt::format("its scaler does not list it, yet its scheduler {}",
+                                 heard ? "hears from it" : "shows work on it");
+    tell(Level::warning, "unlisted", worker, fmt::format("keeping {}: {}", worker.name, worker.problem));
+  }
+  if (heard) worker.omitted_at = worker.omitted_again_at = never;
+  worker.lost = false;
 }
 
 void Fleet::follow_boot(Worker& worker) {
@@ -154,7 +163,7 @@ void Fleet::follow_work(Worker& worker, Duration blind) {
   for (Instant* timer : {&worker.idle_since, &worker.absent_since}) {
     if (*timer != never) *timer = std::min(*timer + blind, now);
   }
-  if (worker.has_never_joined() && !worker.busy() && !worker.holds_results()) return;
+  if (worker.has_never_joined() && !worker.has_work() && worker.state != WorkerState::ready) return;
 
   if (worker.joined()) {
     worker.absent_since = never;
@@ -164,14 +173,27 @@ void Fleet::follow_work(Worker& worker, Duration blind) {
     }
   } else if (worker.absent_since == never && worker.state == WorkerState::ready) {
     worker.absent_since = now;
+    worker.absent_after_outage = blind > 0s && worker.member == nullptr;
     want_list(worker, now);
   }
   const bool fenced = worker.gate() == Gate::fenced;
   if (std::exchange(worker.was_fenced, fenced) != fenced) worker.idle_since = never;
   worker.idle_since = worker.busy() ? never : std::min(worker.idle_since, now);
-  if (!worker.holds_results()) worker.refusals = {};
+  if (worker.refusal && worker.refusal->cause == DrainRefusal::Cause::results && !worker.holds_results()) {
+    worker.refusal.reset();
+    worker.refusals = {};
+  }
   const Phase phase = worker.busy() ? Phase::busy : Phase::idle;
   if (std::exchange(worker.phase, phase) != phase) record(worker, now);
+}
+
+// A user, or the worker itself, may begin a retirement. ebb completes that.
+void Fleet::follow_gate(Worker& worker) {
+  if (!worker.in_service() || worker.calling || observation_.began < worker.settled_at) return;
+  if (worker.gate() == Gate::open) worker.drained = false;
+  if (worker.gate() != Gate::drained || worker.drained || !worker.must_leave.empty()) return;
+  worker.must_leave = "its scheduler is retiring it";
+  record(worker, observation_.ended);
 }
 
 // Tasks too short to be seen keep one worker alive: which one ran them cannot be known.

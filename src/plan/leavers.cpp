@@ -8,6 +8,23 @@ namespace {
 // Enough for a worker to restart, or for a Slurm controller to hear from its nodes again.
 constexpr Duration longest_absence = 2min;
 
+// A worker does not follow its scheduler through a restart, though its machine may start it again.
+constexpr Duration longest_absence_after_outage = 30s;
+
+Duration tolerated_absence(const Pass& pass, const Worker& worker) {
+  Duration absence = longest_absence;
+  if (worker.absent_after_outage)
+    absence =
+        pass.scaler_of(worker).stops_at_once ? pass.observation.heartbeat : longest_absence_after_outage;
+  return std::min(absence, worker.rules->scale_up.boot_timeout);
+}
+
+// One that restarts is waited for a moment, but not by work.
+bool is_absent(Pass& pass, const Worker& worker) {
+  return worker.member == nullptr && worker.absent_since != never &&
+         (!pass.observation.demand.empty() || pass.reached(worker.absent_since + brief_absence));
+}
+
 bool left_the_policy(const Pass& pass, const Worker& worker) {
   if (worker.rules == &pass.policy.defaults) return true;
   if (worker.member == nullptr || !worker.member->kind) return false;
@@ -18,15 +35,18 @@ bool left_the_policy(const Pass& pass, const Worker& worker) {
 std::string_view reason_to_leave(Pass& pass, const Worker& worker) {
   if (!worker.must_leave.empty()) return worker.must_leave;
   if (worker.lost) return "it is lost";
+  if (pass.fleet.usage().found_abandoned()) return "its cluster is being deleted";
   if (worker.gate() == Gate::fenced) return {};  // someone else's to deal with, until `drained` has passed
   if (pass.conditions.hold == Hold::draining) return "the pool is being drained";
   if (left_the_policy(pass, worker)) return "it is no longer in the policy";
   if (worker.version != worker.rules->version) return "its size or template has changed";
-  const Duration absence = std::min(longest_absence, worker.rules->scale_up.boot_timeout);
-  if (worker.absent_since != never && pass.read_since(worker.absent_since + absence)) {
+  if (worker.absent_since != never &&
+      pass.read_since(worker.absent_since + tolerated_absence(pass, worker))) {
     return "its scheduler no longer sees it";
   }
-  if (pass.policy.max_age && !worker.has_never_joined() &&
+  // Successors would only pile up beside one that cannot go.
+  const bool can_go = pass.observation.drain != Drain::impossible || no_work_can_reach(pass, worker);
+  if (pass.policy.max_age && can_go && !worker.has_never_joined() &&
       pass.reached(worker.requested_at + *pass.policy.max_age)) {
     return "it has reached max_age";
   }
@@ -66,6 +86,12 @@ std::vector<Seat*> living(Pass& pass, const Predicate& predicate) {
 
 }  // namespace
 
+bool no_work_can_reach(const Pass& pass, const Worker& worker) {
+  const auto& usage = pass.observation.usage;
+  return usage && !usage->has_clients && usage->running == 0 && usage->waiting == 0 &&
+         pass.scaler_of(worker).stops_at_once;
+}
+
 bool busy_ones_may_leave(const Pass& pass) {
   if (pass.conditions.hold != Hold::none || pass.conditions.finances.room < 0) return true;
   if (pass.policy.max_age && pass.fleet.roster().oldest_at_rest() <= pass.now - *pass.policy.max_age)
@@ -82,6 +108,7 @@ void find_leavers(Pass& pass) {
   if (pass.policy.max_age && oldest != never) pass.reached(oldest + *pass.policy.max_age);
   for (auto& seat : pass.seats) {
     if (seat.worker->state < WorkerState::stopping) seat.leaving = reason_to_leave(pass, *seat.worker);
+    seat.absent = is_absent(pass, *seat.worker);
   }
   for (const auto& shape : pass.policy.shapes) {
     if (std::ssize(pass.seats) <= shape.max) continue;

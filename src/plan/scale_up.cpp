@@ -72,7 +72,7 @@ bool make_room(Pass& pass, const Market& market, const Packing& packing, std::ve
   for (const auto& seat : pass.seats) {
     const Worker& worker = *seat.worker;
     const bool going = worker.state != WorkerState::gone && (!worker.in_service() || !seat.leaving.empty());
-    if (going && !worker.busy() && !worker.holds_results()) vacate(soon, &seat);
+    if (going && !worker.has_work()) vacate(soon, &seat);
   }
   std::vector<Seat*> movable = idle;
   std::erase_if(movable, [](const Seat* seat) { return seat->worker->holds_results(); });
@@ -159,7 +159,7 @@ std::string reserve_reason(const Pass& pass, int for_work) {
 
 // Whether a worker that must leave holds results that no other worker could take.
 bool results_need_heir(const Pass& pass) {
-  if (!pass.observation.why_results_stay.empty()) return false;
+  if (!pass.observation.drain_removes()) return false;
   const auto holds = [](const Seat& seat) { return !seat.leaving.empty() && seat.worker->holds_results(); };
   const auto stays = [](const Seat& seat) { return is_capacity(seat) && seat.leaving.empty(); };
   return std::ranges::any_of(pass.seats, holds) && std::ranges::none_of(pass.seats, stays) &&

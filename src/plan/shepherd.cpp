@@ -11,6 +11,11 @@ namespace {
 // How old the read before a stop may be.
 constexpr Duration fresh = 250ms;
 
+// Calls that are repeated wait for the next multiple of `interval`, so that one serves many workers.
+Instant next_multiple(Instant time, Duration interval) {
+  return time == long_ago ? time : time + interval - time.time_since_epoch() % interval;
+}
+
 class Shepherd {
  public:
   explicit Shepherd(Pass& pass) : pass_(pass) {}
@@ -21,10 +26,6 @@ class Shepherd {
     for (auto& seat : pass_.seats) {
       seat.verdict.wanted = seat.claimed || !seat.kept.empty();
       seat.verdict.why = tend(seat);
-    }
-    if (results_stay_) {
-      pass_.plan.notices.push_back({"results", "idle workers stay until their results are released: " +
-                                                   pass_.observation.why_results_stay});
     }
     if (stranger_) {
       pass_.plan.notices.push_back({"stranger",
@@ -38,7 +39,9 @@ class Shepherd {
   void choose_heir() {
     if (std::ranges::none_of(pass_.seats, [](const Seat& seat) { return seat.worker->holds_results(); }))
       return;
-    has_heir_ = std::ranges::any_of(pass_.fleet.others(), &Member::joined);
+    has_heir_ = std::ranges::any_of(pass_.fleet.others(), [](const Member* member) {
+      return member->joined && member->gate != Gate::fenced;
+    });
     Seat* heir = nullptr;
     const auto rank = [](const Seat* seat) {
       const Worker& worker = *seat->worker;
@@ -49,7 +52,7 @@ class Shepherd {
       if (!is_capacity(seat) || !seat.leaving.empty() || seat.makes_room) continue;
       if (heir == nullptr || rank(&seat) > rank(heir)) heir = &seat;
     }
-    if (has_heir_ || heir == nullptr || !pass_.observation.why_results_stay.empty()) return;
+    if (has_heir_ || heir == nullptr || !pass_.observation.drain_removes()) return;
     has_heir_ = heir->worker->joined();
     if (heir->kept.empty()) heir->kept = "kept to hold results";
   }
@@ -57,7 +60,7 @@ class Shepherd {
   // When all workers must leave at once, there may be no room for a new one until some have. So one of them
   // takes over the others' results, and goes last.
   void choose_last_to_leave() {
-    if (!pass_.observation.why_results_stay.empty() || pass_.conditions.hold != Hold::none) return;
+    if (!pass_.observation.drain_removes() || pass_.conditions.hold != Hold::none) return;
     const Worker* youngest = nullptr;
     int holders = 0;
     for (const auto& seat : pass_.seats) {
@@ -86,9 +89,7 @@ class Shepherd {
       return "gone";
     }
     if (worker.ended) return stop_at_once(worker, worker.in_service() ? "it has ended" : worker.stop_reason);
-    // The fresh read that found the whole cluster abandoned was the last that its scheduler may answer.
-    if (pass_.fleet.usage().timers().cleaned_up && !worker.busy())
-      return stop_at_once(worker, "its cluster is being deleted");
+    if (goes_with_its_cluster(worker)) return stop_at_once(worker, "its cluster is being deleted");
     if (pass_.fleet.blind()) return tend_blind(worker);
     if (!pass_.can_see(worker)) return "held, because its scaler's list cannot be read";
     if (worker.omitted_again_at != never) pass_.read_since(worker.omitted_again_at);
@@ -103,6 +104,14 @@ class Shepherd {
     return tend_outgoing(seat);
   }
 
+  // The read that found the cluster abandoned may be the last that its scheduler answers, and the admin's
+  // `cleanup` has given up its results.
+  [[nodiscard]] bool goes_with_its_cluster(const Worker& worker) const {
+    if (!pass_.fleet.usage().found_abandoned() || worker.busy()) return false;
+    return pass_.fleet.blind() || worker.holds_results() || !worker.joined() ||
+           !pass_.observation.drain_removes();
+  }
+
   std::string_view tend_blind(const Worker& worker) {
     if (pass_.fleet.usage().has_given_up(pass_.policy) && pass_.can_see(worker)) {
       return stop_at_once(worker, "its scheduler has been silent for give_up_after");
@@ -115,6 +124,8 @@ class Shepherd {
     const bool starting = worker.state == WorkerState::starting;
     if (starting) pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
     if (worker.gate() == Gate::fenced && !starting) return tend_fenced(seat);
+    if (worker.member == nullptr && worker.absent_since != never && !seat.makes_room)
+      return tend_absent(seat);
     admit_if_closed(worker);
     if (worker.busy()) {
       seat.verdict.may_rest = needs_no_care(worker);
@@ -128,6 +139,13 @@ class Shepherd {
     seat.verdict.until = grace_ends(worker);
     if (!pass_.reached(seat.verdict.until)) return starting ? "starting, but no longer needed" : "idle";
     return drain(worker, starting ? "no longer needed" : why_too_idle(*worker.rules));
+  }
+
+  std::string_view tend_absent(Seat& seat) {
+    const Worker& worker = *seat.worker;
+    constexpr std::string_view why = "its scheduler no longer sees it";
+    const Instant end = worker.absent_since + std::max(worker.rules->scale_down.grace, brief_absence);
+    return pass_.read_since(end) ? drain(worker, why) : why;
   }
 
   // Of a busy worker that stays.
@@ -174,10 +192,11 @@ class Shepherd {
   std::string_view tend_leaving(const Seat& seat) {
     const Worker& worker = *seat.worker;
     if (worker.gate() == Gate::none && worker.busy()) return "busy, and leaves once it is idle";
-    if (!worker.busy() && worker.holds_results() && !can_move_results(worker)) {
+    if (worker.holds_results() && !can_move_results(worker)) {
       admit_if_closed(worker);  // it may as well work while it waits
       return why_results_stay(worker);
     }
+    if (worker.refusals.holds(pass_.now)) admit_if_closed(worker);
     return drain(worker, seat.leaving);
   }
 
@@ -188,20 +207,22 @@ class Shepherd {
     const std::string_view state = name_of(worker.state);
     if (!may_call(worker) || !pass_.read_since(worker.settled_at)) return state;
 
-    const bool has_work = worker.busy() || (worker.holds_results() && (worker.drained || !draining));
-    if (has_work && draining && (seat.leaving.empty() || worker.gate() == Gate::none)) {
+    const bool cannot_finish =
+        worker.gate() == Gate::none && (worker.busy() || (worker.holds_results() && worker.drained));
+    if (draining && (cannot_finish || (worker.busy() && seat.leaving.empty()))) {
       pass_.act(Verb::keep, worker, "work has landed");
       return "busy";
     }
-    // A worker that has finished its last task behind the gate still has the results to hand over.
-    const bool must_hand_over = draining && !worker.busy() && has_work && can_move_results(worker) &&
-                                pass_.reached(worker.settled_at + fresh);
-    if ((draining && !worker.drained) || worker.gate() == Gate::open || must_hand_over) {
+    if (const auto why = why_held(worker); !why.empty()) return why;
+    const bool must_be_removed = pass_.observation.drain_removes() && worker.joined();
+    if ((draining && !worker.drained) || (worker.gate() == Gate::open && !must_be_removed)) {
       pass_.act(Verb::drain, worker);
       return state;
     }
-    if (has_work) return "leaves once its work has ended";
-    if (may_be_a_stranger(worker)) return "held, because it may have joined under another name";
+    if (must_be_removed && reached_in_step(std::max(worker.settled_at, worker.refusals.until)))
+      pass_.act(Verb::drain, worker);
+    if (worker.has_work()) return "leaves once its work has ended";
+    if (must_be_removed) return state;
     if (pass_.now - pass_.observation.ended > fresh) {
       pass_.read_since(pass_.now);
     } else {
@@ -211,9 +232,30 @@ class Shepherd {
   }
 
   std::string_view drain(const Worker& worker, std::string_view reason) {
-    if (may_be_a_stranger(worker)) return "held, because it may have joined under another name";
+    if (const auto why = why_held(worker); !why.empty()) return why;
+    if (worker.refusal && !reached_in_step(worker.refusals.until)) return worker.refusal->why;
     if (admitted_ != &worker && may_call(worker)) pass_.act(Verb::drain, worker, reason);
     return "draining";
+  }
+
+  // Empty unless work could still reach the worker, whatever a drain does.
+  std::string_view why_held(const Worker& worker) {
+    if (may_be_a_stranger(worker)) return "held, because it may have joined under another name";
+    const Drain drain = pass_.observation.drain;
+    if (drain == Drain::closes || drain == Drain::removes_and_bars || no_work_can_reach(pass_, worker))
+      return {};
+    if (worker.joined()) return drain == Drain::impossible ? "held, because it cannot be drained" : "";
+    return is_about_to_join(worker) ? "leaves once it has joined, and so can be drained" : "";
+  }
+
+  bool is_about_to_join(const Worker& worker) {
+    return worker.phase == Phase::boot && worker.state != WorkerState::stopping && !worker.lost &&
+           !worker.stalled && worker.launch != Launch::failed &&
+           !pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
+  }
+
+  bool reached_in_step(Instant time) {
+    return pass_.reached(next_multiple(time, std::max<Duration>(fresh, pass_.observation.heartbeat / 3)));
   }
 
   std::string_view stop_at_once(const Worker& worker, std::string_view reason) {
@@ -232,14 +274,13 @@ class Shepherd {
   }
 
   bool can_move_results(const Worker& worker) {
-    return pass_.observation.why_results_stay.empty() && has_heir_ && pass_.reached(worker.refusals.until);
+    return pass_.observation.drain_removes() && has_heir_ && pass_.reached(worker.refusals.until);
   }
 
-  std::string_view why_results_stay(const Worker& worker) {
-    if (pass_.observation.why_results_stay.empty()) return "holds results that no other worker can take";
-    const Instant overdue = std::min(worker.idle_since, pass_.now) + worker.rules->scale_down.grace;
-    results_stay_ = pass_.reached(overdue) || results_stay_;
-    return "holds results that cannot be moved";
+  [[nodiscard]] std::string_view why_results_stay(const Worker& worker) const {
+    if (!pass_.observation.drain_removes()) return "holds results that cannot be moved";
+    return worker.refusals.holds(pass_.now) ? std::string_view(worker.refusal->why)
+                                            : "holds results that no other worker can take";
   }
 
   Pass& pass_;
@@ -248,7 +289,6 @@ class Shepherd {
   std::optional<Duration> worded_grace_;
   std::string idle_for_;
   bool has_heir_ = false;
-  bool results_stay_ = false;
   bool stranger_ = false;
 };
 

@@ -23,10 +23,19 @@ Use use_of(const Usage& usage, bool stuck) {
 
 }  // namespace
 
+void UsageClock::restore(UsageTimers timers, const policy::Pool& pool) {
+  timers_ = std::move(timers);
+  if (!pool.cleanup) timers_.cleaned_up = false;
+  // The scheduler may have come back since, so this daemon must meet some of the silence itself.
+  const Duration limit = pool.probe->give_up_after.value_or(Duration::max());
+  timers_.silent_for = std::min(timers_.silent_for, limit - std::min(limit / 2, longest_gap));
+}
+
 void UsageClock::observed(const std::optional<Usage>& usage, bool stuck, Instant began, Instant ended) {
   // One that answers again after its clean-up is a new scheduler.
   if (timers_.cleaned_up && timers_.silent_for > 0s) timers_ = {};
   confirmed(began, ended);
+  has_read_ = true;
   if (!usage) return;
   clients_are_activity_ = !usage->counts_activity && usage->has_clients;
   const Use use = use_of(*usage, stuck);

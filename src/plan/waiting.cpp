@@ -1,5 +1,7 @@
 #include "ebb/plan/waiting.hpp"
 
+#include <utility>
+
 namespace ebb::plan {
 namespace {
 
@@ -21,6 +23,17 @@ void recount(Waiting& waiting, int count, Instant now) {
 
 }  // namespace
 
+void Waiting::judge_afresh() {
+  offered_since = never;
+  wants_own_worker = false;
+  stuck = 0;
+  futility = {};
+}
+
+void WaitingList::judge_afresh() {
+  for (auto& [id, waiting] : by_id_) waiting.judge_afresh();
+}
+
 void WaitingList::update(const Observation& observation, Duration blind) {
   ++updates_;
   current_.clear();
@@ -29,6 +42,7 @@ void WaitingList::update(const Observation& observation, Duration blind) {
     Waiting& waiting = entry->second;
     if (added) waiting.since = observation.ended;
     if (blind > 0s) waiting.offered_since = never;
+    if (std::exchange(waiting.revision, demand.revision) != demand.revision) waiting.judge_afresh();
     recount(waiting, demand.count, observation.ended);
     waiting.seen_in = updates_;
     current_.push_back(&waiting);

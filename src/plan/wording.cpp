@@ -110,9 +110,10 @@ Event describe(const Action& action, const Fleet& fleet) {
       return event(any([](const Worker& w) { return w.retry.failures == 0; }) ? Level::info : Level::debug,
                    "stop", line("stopping"));
     case Verb::drain: {
-      // The drain of an empty worker is over at once, and its stop tells the story.
+      // The drain of an empty worker is over at once, and its stop tells the story. One that is tried
+      // again after a refusal is no news.
       const bool slow =
-          !action.reason.empty() && any([](const Worker& w) { return w.busy() || w.holds_results(); });
+          !action.reason.empty() && any([](const Worker& w) { return w.has_work() && !w.refusal; });
       return event(slow ? Level::info : Level::debug, "drain", line("draining"));
     }
     case Verb::keep:

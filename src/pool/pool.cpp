@@ -29,8 +29,9 @@ Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::sh
       hold_(plan::hold_named(site_.store->hold(policy->name))),
       probe_fault_(policy->name, "probe_failed"),
       steward_(std::move(steward)),
-      cleanup_fault_(policy->name, "cleanup_failed") {
-  fleet_.usage().restore(site_.store->timers(policy->name));
+      cleanup_fault_(policy->name, "cleanup_failed"),
+      saved_timers_(site_.store->timers(policy->name)) {
+  fleet_.usage().restore(saved_timers_, *policy);
   for (const auto& stored : site_.store->live_workers(policy->name, io::moment())) {
     fleet_.restore(stored.record, stored.phase,
                    io::moment().instant_of(WallTime(site_.store->last_alive() * 1ms)), io::now());
@@ -64,14 +65,18 @@ Context Pool::context(std::function<void()> changed) const {
           std::move(changed), site_.dry_run};
 }
 
+void Pool::open_probe() {
+  const auto read_again = [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->want_read();
+  };
+  probe_ = make_probe(context(read_again), policy_);
+}
+
 void Pool::equip(const std::shared_ptr<const policy::Pool>& policy) {
   policy_ = policy;
   site_.meters->introduce(*policy);
   shape_notes_.recall(fleet_, io::moment());
-  const auto read_again = [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->want_read();
-  };
-  probe_ = make_probe(context(read_again), policy);
+  open_probe();
   const auto old = std::exchange(supplies_, {});
   for (const auto& supply : old) {
     supply->retired = true;
@@ -121,11 +126,24 @@ void Pool::set_sidelined(bool sidelined) {
   if (std::exchange(sidelined_, sidelined) != sidelined) wake();
 }
 
-bool Pool::dismiss(const std::string& worker, const std::string& reason) {
-  const bool found = fleet_.dismiss(worker, reason, io::now());
+void Pool::dismiss(const std::string& worker, const std::string& reason) {
+  fleet_.dismiss(worker, reason, io::now());
   publish();
   wake();
-  return found;
+}
+
+void Pool::retry() {
+  fleet_.retry();
+  cleanup_retry_ = {};
+  open_probe();  // which has its own memory of limits, and of what the scheduler lacks
+  read_at_ = io::now();
+  read_signal_.notify();
+  wake();
+}
+
+void Pool::retry(const std::string& worker) {
+  fleet_.retry(worker);
+  wake();
 }
 
 plan::Conditions Pool::conditions() const {

@@ -24,18 +24,29 @@ void Pool::carry_out(const Action& action) {
 }
 
 void Pool::evacuate(Names members) {
-  if (!site_.dry_run && hold_ != plan::Hold::paused)
+  if (!site_.dry_run && hold_ != plan::Hold::paused && !std::exchange(evacuating_, true))
     io::spawn(move_results(shared_from_this(), std::move(members)));
 }
 
+// No plan follows another's worker, so one that has not left after one drain goes back to work.
 Task<> Pool::move_results(Self /*self*/, Names members) {
+  const auto probe = probe_;
+  std::vector<Admission> admissions;
+  for (const auto& name : members) admissions.push_back({name, ""});
   try {
-    const auto probe = probe_;
     co_await probe->drain(std::move(members));
   } catch (const std::exception& error) {
     io::log(policy_->name, {Level::debug, "call_failed",
                             fmt::format("cannot move results off a cordoned node: {}", error.what())});
   }
+  try {
+    co_await probe->admit(std::move(admissions));
+  } catch (const std::exception& error) {
+    io::log(policy_->name,
+            {Level::error, "call_failed",
+             fmt::format("cannot put a worker on a cordoned node back to work: {}", error.what())});
+  }
+  evacuating_ = false;
 }
 
 Batch Pool::batch_of(const std::string& shape, Names names) const {
@@ -112,9 +123,9 @@ Task<> Pool::stop(Self /*self*/, std::shared_ptr<Scaler> scaler, Batch batch) {
 Task<> Pool::tell_probe(Self /*self*/, Action action) {
   std::optional<std::string> problem;
   try {
-    const Names refused = co_await call_probe(probe_, action);
-    for (const auto& name : refused) {
-      if (std::erase(action.workers, name) > 0) fleet_.drain_refused(name, io::now());
+    const DrainRefusals refusals = co_await call_probe(probe_, action);
+    for (const auto& refusal : refusals) {
+      if (std::erase(action.workers, refusal.name) > 0) fleet_.drain_refused(refusal, io::now());
     }
   } catch (const std::exception& error) {
     problem = error.what();
@@ -123,7 +134,7 @@ Task<> Pool::tell_probe(Self /*self*/, Action action) {
   want_read();
 }
 
-Task<Names> Pool::call_probe(std::shared_ptr<Probe> probe, Action action) {
+Task<DrainRefusals> Pool::call_probe(std::shared_ptr<Probe> probe, Action action) {
   if (action.verb == Verb::drain) co_return co_await probe->drain(action.workers);
   if (action.verb == Verb::forget) co_await probe->forget(action.workers);
   if (action.verb == Verb::park) co_await probe->park(action.workers);
@@ -133,7 +144,7 @@ Task<Names> Pool::call_probe(std::shared_ptr<Probe> probe, Action action) {
     for (const auto& name : action.workers) admissions.push_back({name, fleet_.find(name)->address});
     co_await probe->admit(std::move(admissions));
   }
-  co_return Names{};
+  co_return DrainRefusals();
 }
 
 void Pool::settle(Verb verb, const Names& names, const std::optional<std::string>& problem) {

@@ -16,13 +16,17 @@ std::optional<plan::Countdown> Pool::countdown() const {
 }
 
 void Pool::save_timers() {
-  if (!policy_->cleanup && !policy_->probe->give_up_after) return;
-  site_.store->save_timers(policy_->name, fleet_.usage().timers());
+  if (!policy_->cleanup && !policy_->probe->give_up_after && !saved_timers_.cleaned_up) return;
+  saved_timers_ = fleet_.usage().timers();
+  site_.store->save_timers(policy_->name, saved_timers_);
   timers_saved_at_ = io::now();
 }
 
 Task<> Pool::consider_cleanup() {
-  if (io::now() > timers_saved_at_ + save_every) save_timers();
+  const UsageTimers& timers = fleet_.usage().timers();
+  const bool revived =
+      (saved_timers_.cleaned_up && !timers.cleaned_up) || timers.silent_for < saved_timers_.silent_for;
+  if (revived || io::now() > timers_saved_at_ + save_every) save_timers();
   auto due = countdown();
   const bool near = due && due->left <= std::min(longest_warning, due->limit / 4);
   if (!std::exchange(warned_, near) && near) {
@@ -40,9 +44,9 @@ Task<> Pool::consider_cleanup() {
     cleanup_failed(error);
     co_return;
   }
-  co_await poll(true);
+  const bool is_fresh = co_await poll(true);
   due = countdown();
-  if (!due || due->left > 0s || closed_) co_return;
+  if (!is_fresh || !due || due->left > 0s || closed_) co_return;
   io::log(policy_->name, {Level::info, "cleanup",
                           fmt::format("deleting the cluster: it has been {}{}", due->cause,
                                       site_.dry_run ? " (dry run)" : "")});

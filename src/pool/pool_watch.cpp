@@ -29,14 +29,14 @@ Task<> Pool::read_loop(Self /*self*/) {
   }
 }
 
-Task<> Pool::poll(bool must_read) {
+Task<bool> Pool::poll(bool must_read) {
   const auto probe = probe_;
   const Instant began = io::now();
   try {
     if (!must_read && !co_await probe->changed()) {
       answered_at_ = io::now();
       fleet_.usage().confirmed(began, answered_at_);
-      co_return;
+      co_return true;
     }
     const Duration spent = probe->pacer().spent();
     co_await read(probe);
@@ -45,6 +45,7 @@ Task<> Pool::poll(bool must_read) {
                                             (probe->pacer().spent() - spent) * 3 * Pacer::time_per_load);
     read_retry_ = {};
   } catch (const std::exception& error) {
+    if (probe != probe_) co_return false;
     site_.meters->note_failure(policy_->name, "probe");
     fleet_.observe_failed(io::now(), dynamic_cast<const Silence*>(&error) != nullptr);
     if (!closed_)
@@ -54,6 +55,7 @@ Task<> Pool::poll(bool must_read) {
     stale_ = true;
   }
   wake();
+  co_return probe == probe_;
 }
 
 Task<> Pool::read(std::shared_ptr<Probe> probe) {
@@ -90,8 +92,8 @@ Task<> Pool::list_loop(Self /*self*/, std::shared_ptr<Supply> supply) {
     try {
       const std::vector<Listed> listing = co_await supply->scaler->list();
       if (supply->retired) break;
-      supply->fault.clear("the workers can be listed again");
       fleet_.listed(supply->index, listing, began, io::now());
+      supply->fault.clear("the workers can be listed again");
       // However often it is asked for, listing takes at most half of the time.
       retry = plan::Backoff{.until = io::now() + std::min<Duration>(io::now() - began, 1s)};
     } catch (const std::exception& error) {

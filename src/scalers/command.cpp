@@ -6,6 +6,7 @@
 #include "ebb/io/keeper.hpp"
 #include "ebb/io/service.hpp"
 #include "ebb/model/hostlist.hpp"
+#include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/scalers/secrets.hpp"
 
@@ -90,6 +91,43 @@ std::vector<StartResult> interpret(const Names& names, const io::Exit& exit) {
   return results;
 }
 
+// A node's name is used again, and a provider goes on listing the machines that had it before. So `ended` is
+// news of such a name only if there is one more such line than when its machine was last listed.
+class ListReader {
+ public:
+  explicit ListReader(Naming naming) : naming_(std::move(naming)) {}
+
+  std::vector<Listed> read(std::string_view output) {
+    std::map<std::string, Lines> by_name;
+    for (const auto line : lines(without_bom(output))) {
+      const auto fields = words(line);
+      if (fields.empty()) continue;
+      Lines& its = by_name[std::string(fields.front())];
+      ++(fields.size() > 1 && lower(fields[1]) == "ended" ? its.ended : its.alive);
+    }
+    std::erase_if(predecessors_, [&](const auto& entry) { return !by_name.contains(entry.first); });
+    std::vector<Listed> listing;
+    for (const auto& [name, its] : by_name) {
+      if (its.alive > 0) {
+        predecessors_[name] = its.ended;
+        listing.push_back({name});
+      } else if (naming_.owns(name) || (predecessors_.contains(name) && its.ended > predecessors_[name])) {
+        listing.push_back({.name = name, .ended = true, .problem = "its scaler lists it as ended"});
+      }
+    }
+    return listing;
+  }
+
+ private:
+  struct Lines {
+    int alive = 0;
+    int ended = 0;
+  };
+
+  Naming naming_;
+  std::map<std::string, int> predecessors_;
+};
+
 // Nothing if the call has not ended by the deadline. One whose keeper was released counts as having
 // succeeded.
 Task<std::optional<io::Exit>> outcome_of(io::Kept kept, Instant deadline) {
@@ -114,7 +152,9 @@ pool::Findings exposed_secrets(const policy::SecretFiles& secrets) {
 class CommandScaler : public pool::Scaler {
  public:
   CommandScaler(CommandRecipe recipe, pool::Context context)
-      : recipe_(std::move(recipe)), context_(std::move(context)) {
+      : recipe_(std::move(recipe)),
+        context_(std::move(context)),
+        list_reader_(Naming(context_.owner, context_.pool)) {
     guard_secrets(io::inherited_environment());
     guard_secrets(recipe_.env);
     guard_secrets(recipe_.secrets);
@@ -168,11 +208,8 @@ class CommandScaler : public pool::Scaler {
       throw Failure("{} {}", recipe_.list.front(), describe(std::move(exit)));
     }
     has_listed_ = true;
-    std::vector<Listed> listing;
-    for (const auto line : lines(exit.output)) {
-      const std::string name(words(line).front());
-      if (!listed.contains(name)) listing.push_back({name});
-    }
+    std::vector<Listed> listing = list_reader_.read(exit.output);
+    std::erase_if(listing, [&](const Listed& entry) { return listed.contains(entry.name); });
     for (auto& [name, entry] : listed) {
       entry.provisional = true;
       listing.push_back(std::move(entry));
@@ -266,6 +303,7 @@ class CommandScaler : public pool::Scaler {
 
   CommandRecipe recipe_;
   pool::Context context_;
+  ListReader list_reader_;
   bool has_listed_ = false;
 };
 
@@ -290,6 +328,7 @@ std::shared_ptr<policy::ScalerSettings> read_command_scaler(policy::Section& sec
                                                             const std::vector<policy::Shape>& shapes) {
   auto recipe = std::make_shared<CommandRecipe>();
   recipe->identity = "command";
+  recipe->lists_past_workers = true;
   recipe->start = read_worker_command(section.require("start"));
   recipe->stop = read_worker_command(section.require("stop"));
   recipe->list = policy::read_command(section["list"], {"owner", "pool"});

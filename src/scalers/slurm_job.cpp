@@ -252,6 +252,7 @@ std::shared_ptr<policy::ScalerSettings> read_slurm_job_scaler(policy::Section& s
   recipe->list_every = section["list_every"].duration(100ms).value_or(5s);
   recipe->list_is_exact = true;
   recipe->has_queue = true;
+  recipe->lists_past_workers = true;
   recipe->identity = "slurm_job " + recipe->user;
   return recipe;
 }

@@ -13,6 +13,7 @@
 #include "ebb/slurm/features.hpp"
 #include "ebb/slurm/json_output.hpp"
 #include "probes/dask/demand.hpp"
+#include "probes/dask/messages.hpp"
 
 namespace ebb::fuzz {
 namespace {
@@ -114,6 +115,16 @@ void dask_json(std::string_view text) {
   unless_refused([&] { check(dask::read_plugin_state(text).tasks); });
 }
 
+void dask_messages(std::string_view bytes) {
+  unless_refused([&] { promise(dask::read_length(bytes) <= 32 * mebibyte, "a message is bounded"); });
+  const io::Json reply = dask::read_message(bytes);
+  promise(io::dump_json(reply).size() < 100 + 20 * bytes.size(), "no message grows much as it is read");
+  unless_refused([&] { dask::read_identity(reply); });
+  unless_refused([&] { dask::read_addresses(reply); });
+  dask::read_waits_for_cluster(reply);
+  unless_refused([&] { dask::read_shuffling(reply); });
+}
+
 void prices(std::string_view text) {
   static const cost::Calendar calendar("Europe/Berlin");
   for (const auto& [time, price] : cost::read_prices(text, "prices", {}, calendar))
@@ -141,6 +152,7 @@ const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist"
                                                                      {"dask_metrics", dask_metrics},
                                                                      {"workers_page", workers_page},
                                                                      {"dask_json", dask_json},
+                                                                     {"dask_messages", dask_messages},
                                                                      {"prices", prices},
                                                                      {"traces", traces}};
 

@@ -72,6 +72,13 @@ class Ebb:
     def workers(self, pool="work", **wanted):
         return [each["name"] for each in self.status(pool)["workers"] if wanted.items() <= each.items()]
 
+    def drain_any(self, chance, pool="work"):
+        """The worker may have gone by the time that ebb is asked."""
+        if workers := self.workers(pool):
+            subprocess.run(
+                [EBB, "drain", pool, chance.choice(workers), "-c", self.policy_file], capture_output=True
+            )
+
     def explain(self, pool="work"):
         return self.run("explain", pool)
 

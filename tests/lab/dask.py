@@ -5,10 +5,20 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from lab.base import LAB, ROOT, free_port, lines_of, processes, until
+from lab.base import LAB, ROOT, free_port, lines_of, processes, script, until
 
 PYTHONS = {"current": sys.executable, "debian": "/usr/bin/python3"}
 ROUTES = [f"distributed.http.scheduler.{name}" for name in ("prometheus", "info", "json", "api")]
+
+
+# What a scheduler offers a drain, as options of Dask().
+WAYS = {
+    "stock": {},
+    "api": {"api": True},
+    "plugin": {"plugin": True},
+    "api only": {"api": True, "shut": True},
+    "plugin only": {"plugin": True, "shut": True},
+}
 
 
 class Dask:
@@ -24,10 +34,12 @@ class Dask:
         host="127.0.0.1",
         plugin=False,
         flags=(),
+        shut=False,
+        protocol="tcp",
     ):
         self.folder, self.python = folder, PYTHONS[version]
         port, http = free_port(), free_port()
-        self.address, self.url = f"tcp://{host}:{port}", f"http://127.0.0.1:{http}{prefix}"
+        self.address, self.url = f"{protocol}://{host}:{port}", f"http://127.0.0.1:{http}{prefix}"
         environment = dict(os.environ)
         if api:
             environment["DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES"] = json.dumps(ROUTES)
@@ -40,10 +52,13 @@ class Dask:
             "distributed.cli.dask_scheduler",
             f"--port={port}",
             f"--host={host}",
+            f"--protocol={protocol}",
             *flags,
         ]
         command += [f"--dashboard-address=127.0.0.1:{http}", f"--dashboard-prefix={prefix}", "--no-dashboard"]
         self.probe = {"type": "dask", "url": self.url}
+        if shut:  # to ebb, and not to the workers
+            self.probe["drain_address"] = "127.0.0.1:1"
         if plugin:
             (token := folder / "dask-token").write_text("plugin-secret")
             self.probe["token_file"] = str(token)
@@ -73,6 +88,18 @@ class Dask:
         except OSError:
             return False
 
+    def restarted_shuffles(self):
+        signs = ("restarted due to", "P2PConsistencyError")
+        return [line for line in lines_of(self.folder / "dask.log") if any(sign in line for sign in signs)]
+
+    def closed_workers(self):
+        return self.client.eval("client.run_on_scheduler(closed_worker_names)")
+
+    def run_workloads(self, *names, seed=0):
+        """Returns the process, which prints what went wrong and exits 1, or exits 0."""
+        command = [self.python, "-P", LAB / "dask_workloads.py", self.address, self.folder, str(seed), *names]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self.log, text=True)
+
     def worker_command(self, *flags):
         return [self.python, "-m", "distributed.cli.dask_worker", self.address, "--no-dashboard", *flags]
 
@@ -92,6 +119,21 @@ class Dask:
         return {
             pid: words for pid, words in processes().items() if words[2:3] == ["distributed.cli.dask_worker"]
         }
+
+
+def machines(dask, folder, before_start="", before_stop="", nanny=False, **more):
+    """A pool whose `command` scaler runs Dask workers as its machines."""
+    (folder / "up").mkdir(exist_ok=True)
+    worker = " ".join(dask.worker_command("--nanny" if nanny else "--no-nanny", "--nthreads=1", "--name=$1"))
+    start = f"echo $1 >>starts\n{before_start}\nsetsid {worker} &\necho $! >up/$1"
+    stop = f"echo $1 >>stops\n{before_stop}\n[[ ! -e up/$1 ]] || kill -9 -- -$(<up/$1)\nrm -f up/$1"
+    scaler = {
+        "type": "command",
+        "start": [script(folder / "start", start), "{name}"],
+        "stop": [script(folder / "stop", stop), "{name}"],
+        "list": ["ls", "up"],
+    }
+    return dask.pool(scaler=scaler, **more)
 
 
 class Client:

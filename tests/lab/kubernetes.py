@@ -10,7 +10,7 @@ import sys
 import yaml
 
 from lab.base import LAB, ROOT, processes, until
-from lab.dask import ROUTES, Client
+from lab.dask import Client
 
 HOST = "10.77.0.1"
 SERVER = f"https://{HOST}:6443"
@@ -210,10 +210,7 @@ class Tenant:
                 cluster | {"metadata": {"name": name, "ownerReferences": list(owners)}, "spec": {}}
             )
             metadata["ownerReferences"] = [cluster | {"name": name, "uid": made["metadata"]["uid"]}]
-        routes = [{"name": "DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES", "value": json.dumps(ROUTES)}]
-        spec = namespace.pod_spec(
-            *(command or [f"{sys.prefix}/bin/dask", "scheduler", "--no-dashboard"]), env=routes
-        )
+        spec = namespace.pod_spec(*(command or [f"{sys.prefix}/bin/dask", "scheduler", "--no-dashboard"]))
         if sidecar:
             spec["containers"].append(namespace.pod_spec(*sidecar)["containers"][0] | {"name": "sidecar"})
             spec["containers"][0]["ports"] = [{"containerPort": 8786}]

@@ -1,8 +1,9 @@
-"""The soak's three pools: how each is given work, how it is harmed, and what became of the work."""
+"""The soak's pools: how each is given work, how it is harmed, and what became of the work."""
 
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ class Attempt:
 
 class Site:
     """Each piece of work appends "began|ended NAME WORKER TIME" to the diary."""
+
+    can_be_killed = True
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
@@ -132,13 +135,46 @@ class DaskOnPods(DaskSite):
 
     def __init__(self, folder: Path, kubernetes: Kubernetes) -> None:
         super().__init__(folder)
-        self.attach(Dask(folder, api=True, host=HOST))
+        self.attach(Dask(folder, host=HOST))
         self.space = Namespace(kubernetes, folder, "ebb-workers")
         self.pool = self.space.pool(self.dask.url) | LIMITS
         self.pool["scaler"] |= {"kubeconfig": f"{folder}/kubeconfig", "template": f"{folder}/worker.yaml"}
 
     def workers(self) -> set[str]:
         return set(self.space.workers())
+
+
+class DaskWithRealWork(DaskSite):
+    """Shuffles, actors and the like. It is drained and loses its daemon, but nothing of it is killed."""
+
+    can_be_killed = False
+
+    def __init__(self, folder: Path, plugin: bool) -> None:
+        super().__init__(folder)
+        self.dask = Dask(folder, plugin=plugin)
+        self.dask.client.process.kill()
+        shapes = {"small": {"cores": 2, "memory": "2GiB"}}
+        self.pool = self.dask.pool(min_while_connected=1, shapes=shapes) | LIMITS
+        self.pool["scale_down"] = {"grace": "auto" if plugin else "1s"}
+        self.running: subprocess.Popen[str] | None = None
+        self.reports: list[tuple[int, str]] = []
+
+    def submit(self, seconds: float) -> None:
+        if not self.collect():
+            self.running = self.dask.run_workloads(seed=len(self.reports))
+
+    def collect(self) -> int:
+        if self.running and self.running.poll() is not None:
+            self.reports.append((self.running.returncode, self.running.communicate()[0]))
+            self.running = None
+        return self.running is not None
+
+    def unexplained_losses(self) -> Iterator[str]:
+        yield from (f"{self.name}: {report}" for code, report in self.reports if code)
+        yield from (f"{self.name}: {line}" for line in self.dask.restarted_shuffles())
+
+    def summary(self) -> str:
+        return f"{len(self.reports)} rounds of real workloads"
 
 
 class SlurmOnMachines(Site):

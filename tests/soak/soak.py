@@ -1,4 +1,5 @@
 """One daemon scales real Dask, Slurm and Kubernetes, while it, the schedulers and workers are killed at random.
+Workers are also drained at random.
 
 It fails if work is lost that none of those kills explains, if a worker is left behind, or if the daemon grows.
 The daemon is killed only in the first half, so that one process lives long enough to show a leak.
@@ -23,11 +24,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from lab.base import footprint, free_port, processes, until  # noqa: E402
 from lab.daemon import Ebb  # noqa: E402
 from lab.kubernetes import Kubernetes  # noqa: E402
-from sites import DaskOnPods, DaskOnProcesses, Site, SlurmOnMachines  # noqa: E402
+from sites import DaskOnPods, DaskOnProcesses, DaskWithRealWork, Site, SlurmOnMachines  # noqa: E402
 
 # Seconds.
 BETWEEN_BURSTS = (10, 70)
 BETWEEN_KILLS = (5, 30)
+BETWEEN_DRAINS = (0, 3)
 BETWEEN_CHECKS = 10
 TO_ADOPT_A_WORKER = 60
 TO_SETTLE = 400
@@ -40,6 +42,8 @@ class Soak:
             DaskOnProcesses(folder / "processes"),
             SlurmOnMachines(folder / "machines"),
             DaskOnPods(folder / "pods", kubernetes),
+            DaskWithRealWork(folder / "stock", plugin=False),
+            DaskWithRealWork(folder / "plugin", plugin=True),
         ]
         self.ebb = Ebb(folder)
         self.ebb.policy |= {
@@ -64,7 +68,8 @@ class Soak:
         return "the daemon, with its state" if loses_state else "the daemon"
 
     def kill_something(self, daemon_too: bool) -> None:
-        site, dice = self.random.choice(self.sites), self.random.random()
+        sites = [site for site in self.sites if site.can_be_killed]
+        site, dice = self.random.choice(sites), self.random.random()
         if daemon_too and self.random.random() < 0.4:
             victim = self.kill_daemon()
         elif dice < 0.1:
@@ -73,7 +78,7 @@ class Soak:
         elif dice < 0.35:
             site.kill_scheduler(down_for=self.random.uniform(0, 8))
             victim = f"the scheduler of {site.name}"
-        elif targets := [(each, worker) for each in self.sites for worker in sorted(each.workers())]:
+        elif targets := [(each, worker) for each in sites for worker in sorted(each.workers())]:
             site, worker = self.random.choice(targets)
             site.kill_worker(worker)
             victim = f"a worker of {site.name}"
@@ -100,13 +105,16 @@ class Soak:
 
     def run(self, seconds: float) -> None:
         began = time.monotonic()
-        due: dict[object, float] = dict.fromkeys([*self.sites, "check"], 0) | {"kill": 15}
+        due: dict[object, float] = dict.fromkeys([*self.sites, "check", "drain"], 0) | {"kill": 15}
         while (elapsed := time.monotonic() - began) < seconds:
             step = min(due, key=due.__getitem__)
             time.sleep(max(0, due[step] - elapsed))
             if step == "check":
                 self.check()
                 pause = BETWEEN_CHECKS
+            elif step == "drain":
+                self.ebb.drain_any(self.random, self.random.choice(self.sites).name)
+                pause = self.random.uniform(*BETWEEN_DRAINS)
             elif step == "kill":
                 self.kill_something(daemon_too=elapsed < seconds / 2)
                 pause = self.random.uniform(*BETWEEN_KILLS)

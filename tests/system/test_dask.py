@@ -29,21 +29,20 @@ def test_d1_d2_from_zero_and_back_on_a_stock_scheduler(ebb, folder, options):
     until(lambda: dask.client.runs() == FOUR)
     assert ebb.logged("work: starting 4 small for 4 waiting tasks")
     dask.client.finish(*FOUR)
-    until(lambda: ebb.logged("distributed.http.scheduler.api"))
-    throughout(1.5, lambda: len(ebb.workers(state="ready")) == 4)
-    assert "holds results" in ebb.explain()
+    until(lambda: len(ebb.workers()) == 1)
+    assert "kept to hold results" in ebb.explain()
     assert dask.client.results() == FOUR
 
     dask.client.release()
     until(lambda: not ebb.workers())
     assert not dask.worker_processes()
     assert (ebb.started(), dask.client.runs()) == (4, FOUR)
-    assert len(ebb.logged("distributed.http.scheduler.api")) == 1
+    assert not ebb.logged("warning") + ebb.logged("error")
 
 
 @pytest.mark.parametrize("version", ["current", "debian"])
 def test_d3_results_move_to_the_one_worker_that_stays(ebb, folder, version):
-    dask = Dask(folder, version, api=True)
+    dask = Dask(folder, version)
     ebb.start(dask.pool(max=3, nanny=version == "debian"))
     short = [f"short{i:02}" for i in range(31)]
     dask.client.submit("long", *short)
@@ -58,8 +57,7 @@ def test_d3_results_move_to_the_one_worker_that_stays(ebb, folder, version):
     until(lambda: not ebb.workers())
 
 
-def test_results_are_not_packed_into_a_worker_too_small_for_them(ebb, folder):
-    dask = Dask(folder, api=True)
+def test_results_are_not_packed_into_a_worker_too_small_for_them(ebb, dask):
     ebb.start(dask.pool(min=2, shapes={"small": {"cores": 1, "memory": "500MiB"}}))
     for name in until(lambda: len(dask.client.workers()) == 2 and dask.client.workers()):
         dask.client.eval(
@@ -72,8 +70,7 @@ def test_results_are_not_packed_into_a_worker_too_small_for_them(ebb, folder):
     assert len(dask.client.workers()) == 2
 
 
-def test_d4_other_workers_count_and_are_never_retired(ebb, folder):
-    dask = Dask(folder, api=True)
+def test_d4_other_workers_count_and_are_never_retired(ebb, dask):
     for name in ("theirs-1", "theirs-2"):
         subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1", f"--name={name}"), stderr=dask.log)
     until(lambda: len(dask.client.workers()) == 2)
@@ -125,11 +122,11 @@ def test_c6_work_that_no_worker_gets_stops_the_starts(ebb, dask):
 
 
 def test_c9_a_failed_drain_is_tried_again(ebb, folder):
-    dask = Dask(folder, api=True)
+    dask = Dask(folder, api=True, shut=True)
     proxy = Proxy(dask.url)
     posts = lambda: proxy.requests.count("POST /api/v1/retire_workers")
     proxy.fault = lambda request: request.command == "POST" and posts() == 1 and request.reply(500)
-    ebb.start(dask.pool(min=2, probe={"type": "dask", "url": proxy.url}))
+    ebb.start(dask.pool(min=2, probe=dask.probe | {"url": proxy.url}))
     until(lambda: len(ebb.workers(state="ready")) == 2)
     ebb.pool["min"] = 1
     ebb.reload()
@@ -152,8 +149,7 @@ def test_c10_a_reload_applies_at_once_and_a_bad_one_not_at_all(ebb, dask):
     assert dask.client.results() == dask.client.runs() == ["a"]
 
 
-def test_a_new_size_replaces_workers_and_their_results_move_first(ebb, folder):
-    dask = Dask(folder, api=True)
+def test_a_new_size_replaces_workers_and_their_results_move_first(ebb, dask):
     ebb.start(dask.pool())
     dask.client.finish("a")
     dask.client.submit("a")

@@ -3,20 +3,18 @@ import os
 import random
 import signal
 import subprocess
-import threading
-import time
 import urllib.error
 import urllib.request
 
 import pytest
-from lab.base import throughout, until
-from lab.dask import Dask
+from lab.base import lines_of, throughout, until
+from lab.dask import Dask, machines
 
 BOTH = pytest.mark.parametrize("version", ["current", "debian"])
 
 
-def ask(dask, route, workers=None, token="plugin-secret", **more):
-    body = None if workers is None else json.dumps({"workers": workers, **more}).encode()
+def ask(dask, route, token="plugin-secret", **arguments):
+    body = json.dumps(arguments).encode() if arguments else None
     request = urllib.request.Request(f"{dask.url}/ebb/v1/{route}", body, {"Authorization": f"Bearer {token}"})
     return json.load(urllib.request.urlopen(request))
 
@@ -39,7 +37,7 @@ def test_d7_gpu_tasks_grow_only_the_gpu_shape_and_results_move(ebb, folder, vers
     dask.client.release()
     until(lambda: not ebb.workers())
     with pytest.raises(urllib.error.HTTPError, match="401"):
-        ask(dask, "drain", ["x"], token="wrong")
+        ask(dask, "bar", names=["x"], token="wrong")
 
 
 def test_without_the_token_ebb_works_without_the_plugin(ebb, folder):
@@ -50,28 +48,21 @@ def test_without_the_token_ebb_works_without_the_plugin(ebb, folder):
 
 
 @BOTH
-def test_a_worker_that_is_drained_while_it_boots_takes_no_task(folder, version):
+def test_a_worker_that_is_stopped_while_it_boots_cannot_join(ebb, folder, version):
     dask = Dask(folder, version, plugin=True)
-    ask(dask, "drain", [], names=["late"])
+    wait = "until [[ -e {} ]]; do sleep 0.1; done".format
+    pool = machines(dask, folder, before_stop=wait("halt"))
+    pool["scaler"]["start"] = ["touch", "up/{name}"]
+    ebb.start(pool)
+    dask.client.submit("withdrawn")
+    until(ebb.workers)
+    dask.client.release()
+    (name,) = until(lambda: lines_of(folder / "stops"))
     dask.client.submit("a")
-    subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1", "--name=late"), stderr=dask.log)
-    (worker,) = until(lambda: [each for each in ask(dask, "state")["workers"] if each["drained"]])
-    throughout(1, lambda: not dask.client.runs())
-    ask(dask, "admit", [worker["address"]], names=["late"])
-    until(lambda: dask.client.runs())
-
-
-@BOTH
-def test_a_worker_whose_results_have_nowhere_to_go_works_again_once_admitted(folder, version):
-    dask = Dask(folder, version, plugin=True)
-    subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1"), stderr=dask.log)
-    dask.client.finish("a", "b")
-    dask.client.submit("a")
-    assert dask.client.results() == ["a"]
-    addresses = [worker["address"] for worker in ask(dask, "state")["workers"]]
-    assert [ask(dask, route, addresses) for route in ("drain", "retire", "admit")] == [{}] * 3
-    dask.client.submit("b")
-    until(lambda: dask.client.runs() == ["a", "b"], 15)
+    late = subprocess.run(
+        dask.worker_command("--no-nanny", f"--name={name}"), stderr=subprocess.PIPE, timeout=60
+    )
+    assert f"ebb is stopping {name}" in late.stderr.decode() and not dask.client.runs()
 
 
 @BOTH
@@ -94,36 +85,6 @@ def test_a_worker_that_is_paused_for_memory_is_no_capacity(ebb, folder, plugin):
     dask.client.submit("a")
     until(lambda: dask.client.runs(), 20)
     assert ebb.started() == 2
-
-
-@BOTH
-def test_c1_a_task_never_lands_on_a_worker_that_was_read_as_drained_and_idle(folder, version):
-    """The drain and the read that ebb does before a stop, raced against a task a thousand times."""
-    dask = Dask(folder, version, plugin=True)
-    for name in ("one", "other"):
-        subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1", f"--name={name}"), stderr=dask.log)
-    until(lambda: len(dask.client.workers()) == 2)
-    addresses = [worker["address"] for worker in ask(dask, "state")["workers"]]
-    where = "lambda: (__import__('time').sleep(0.003), __import__('distributed').get_worker().address, __import__('time').time())[1:]"
-    chance, outcomes = random.Random(1), set()
-    for _ in range(1000 if version == "current" else 200):
-        victim, seen = chance.choice(addresses), {}
-
-        def drain(victim=victim, seen=seen):
-            ask(dask, "drain", [victim])
-            seen.update(
-                next(worker for worker in ask(dask, "state")["workers"] if worker["address"] == victim)
-            )
-            seen["at"] = time.time()
-
-        racer = threading.Timer(chance.random() * 0.006, drain)
-        racer.start()
-        ran_on, ended = dask.client.eval(f"client.submit({where}, pure=False).result()")
-        racer.join()
-        assert seen["drained"] and (ran_on != victim or seen["processing"] or ended < seen["at"])
-        outcomes.add((ran_on == victim, bool(seen["processing"])))
-        ask(dask, "admit", [victim])
-    assert {(True, True), (False, False)} <= outcomes
 
 
 def test_c1_no_task_runs_twice_while_ebb_drains_at_every_chance(ebb, folder):

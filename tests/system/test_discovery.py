@@ -1,10 +1,11 @@
 import json
 import shutil
+import sys
 import time
 
 import pytest
 import yaml
-from lab.base import EBB, throughout, until
+from lab.base import EBB, ROOT, throughout, until
 from lab.kubernetes import HOST, Namespace, Tenant
 
 
@@ -187,10 +188,7 @@ def test_a_scheduler_is_judged_by_its_own_container_and_not_its_sidecar(ebb, spa
     assert "may be at work" in ebb.run("status")
 
 
-def test_from_inside_the_cluster(space, folder):
-    tenant = Tenant(space, "left", sidecar=["false"]).connect()
-    tenant.client.process.kill()
-    entry = space.discovery(cleanup={"idle": "2s"})
+def start_inside(space, folder, entry):
     del entry["probe"]["discover"]["kubeconfig"]
     (folder / "inside.yaml").write_text(
         yaml.safe_dump({"name": "inside", "state_dir": "state", "pools": {"work": entry}})
@@ -209,8 +207,79 @@ def test_from_inside_the_cluster(space, folder):
             "spec": spec | {"serviceAccountName": "ebb"},
         }
     )
+
+
+def test_from_inside_the_cluster(space, folder):
+    tenant = Tenant(space, "left", sidecar=["false"]).connect()
+    tenant.client.process.kill()
+    start_inside(space, folder, space.discovery(cleanup={"idle": "2s"}))
     until(lambda: not tenant.exists())
     assert "it has been idle for 2s" in space.kubectl("logs", "ebb")
+
+
+def test_workers_are_drained_from_inside_the_cluster(space, folder):
+    space.grant("ebb-workers")
+    tenant = Tenant(space, "inside").connect().give_worker_spec()
+    start_inside(space, folder, space.discovery(scales=True))
+    tenant.client.submit("a", "b")
+    until(lambda: len(tenant.client.runs()) == 2)
+    tenant.client.finish("a", "b")
+    until(lambda: len(space.workers()) == 1)
+    assert tenant.client.results() == tenant.client.runs() == ["a", "b"]
+
+
+def test_without_the_right_to_forward_ports_workers_are_held(ebb, space):
+    rules = json.loads(
+        space.kubectl("get", "clusterrole", "ebb-discover", "-ojson").replace("pods/portforward", "x")
+    )
+    role = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "lesser"},
+    }
+    space.create(role | {"rules": rules["rules"]})
+    space.kubectl("delete", "rolebinding", f"{space.name}-ebb-discover")
+    space.grant("lesser")
+    space.grant("ebb-workers")
+    tenant = Tenant(space, "held").connect().give_worker_spec()
+    ebb.start(space.discovery(scales=True))
+    assert "may not get pods/portforward" in ebb.run("check", "--connect", code=1)
+    tenant.client.finish("a")
+    tenant.client.submit("a")
+    assert tenant.client.results() == ["a"]
+    tenant.client.release()
+    until(lambda: "held, because it cannot be drained" in ebb.explain())
+    assert "get and create pods/portforward" in ebb.run("status")
+    space.grant("ebb-discover")
+    until(lambda: not space.workers())
+
+
+@pytest.mark.parametrize("plugin", [False, True])
+def test_anothers_worker_whose_results_cannot_move_works_on_after_a_cordon(ebb, space, folder, plugin):
+    """A discovered cluster gets no token, so its plugin refuses ebb."""
+    (folder / "dask-token").write_text("plugin-secret")
+    shutil.copytree(ROOT / "packaging/dask-plugin/ebb_dask", folder / "ebb_dask")
+    variables = f"PYTHONPATH={folder} EBB_DASK_TOKEN_FILE={folder}/dask-token"
+    command = [
+        "sh",
+        "-c",
+        f"{variables} exec {sys.prefix}/bin/dask scheduler --no-dashboard --preload ebb_dask.scheduler",
+    ]
+    tenant = Tenant(space, "theirs", command=command if plugin else None).connect()
+    holder = tenant.add_own_worker()
+    tenant.client.finish("a", "b", "c")
+    tenant.client.eval("futures.update(actor=client.submit(dict, actor=True).result())")
+    tenant.client.submit("a")
+    other = tenant.add_own_worker()
+    until(lambda: len(tenant.client.workers()) == 2)
+    ebb.start(space.discovery())
+    until(lambda: not space.evictable(holder) and not space.evictable(other))
+    space.cluster.kubectl("cordon", "node1")
+    until(lambda: "holds actor" in space.kubectl("logs", tenant.pod))
+    space.cluster.kubectl("uncordon", "node1")
+    for name, worker in zip("bc", tenant.client.workers(), strict=True):
+        tenant.client.submit(name, workers=worker)
+    until(lambda: tenant.client.runs() == ["a", "b", "c"])
 
 
 def test_d10_a_slow_client_and_a_stalled_scheduler_are_not_idle(ebb, space, folder):

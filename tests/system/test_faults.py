@@ -6,22 +6,8 @@ import threading
 
 import pytest
 from lab.base import lines_of, processes, script, throughout, until
+from lab.dask import machines
 from lab.proxy import Proxy
-
-
-def machines(dask, folder, before_start="", before_stop="", **more):
-    """A pool whose `command` scaler runs Dask workers as its machines."""
-    (folder / "up").mkdir(exist_ok=True)
-    worker = " ".join(dask.worker_command("--no-nanny", "--nthreads=1", "--name=$1"))
-    start = f"echo $1 >>starts\n{before_start}\n{worker} &\necho $! >up/$1"
-    stop = f"echo $1 >>stops\n{before_stop}\n[[ ! -e up/$1 ]] || kill -9 $(<up/$1)\nrm -f up/$1"
-    scaler = {
-        "type": "command",
-        "start": [script(folder / "start", start), "{name}"],
-        "stop": [script(folder / "stop", stop), "{name}"],
-        "list": ["ls", "up"],
-    }
-    return dask.pool(scaler=scaler, **more)
 
 
 def endless(request):

@@ -142,15 +142,15 @@ def test_man_pages_and_completion(machine):
         assert machine.run(f"zsh -c '{zsh}'") == expected
 
 
-def test_the_wheel_and_the_schedulers_http_api(machine):
+def test_the_wheel(machine):
     machine.run(DEB["install"])
     machine.write("/etc/dask/token", "plugin-secret")
-    machine.write("/root/scheduler", shown("dask.md", "HTTP__ROUTES") + shown("dask.md", "pip install"))
+    machine.write("/root/scheduler", shown("dask.md", "pip install"))
     machine.run(
         "systemd-run --same-dir -E PIP_BREAK_SYSTEM_PACKAGES=1 -E PIP_NO_DEPS=1 bash -e /root/scheduler"
     )
     until(lambda: machine.run("ebb init >/etc/ebb/ebb.yaml && echo found", check=False))
-    assert "results are released" not in machine.run("ebb check --connect")
+    assert "can be drained" in machine.run("ebb check --connect")
     machine.run(r"sed -i 's|^ *url:.*|&\n      token_file: /etc/dask/token|' /etc/ebb/ebb.yaml")
     assert "with ebb's plugin" in machine.run("ebb check --connect")
 

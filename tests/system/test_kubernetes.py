@@ -45,15 +45,15 @@ def test_from_zero_and_back_with_protection_and_a_node_drain(ebb, space, folder)
         assert annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
         assert "--nthreads=1" in pod["spec"]["containers"][1]["command"]
         assert not space.evictable(name)
+    ebb.pool["scale_down"]["grace"] = "1h"
+    ebb.reload()
     dask.client.finish(*"ab")
     until(lambda: len(ebb.workers(busy=True)) == 1)
     assert not any(space.evictable(name) for name in pods)
 
-    ebb.pool["scale_down"]["grace"] = "1h"
-    ebb.reload()
     drain = subprocess.Popen(space.cluster.command("drain", "node1", "--force"), stderr=subprocess.DEVNULL)
     until(lambda: "its node is cordoned" in ebb.explain())
-    throughout(2, lambda: drain.poll() is None and len(space.workers()) == 3)
+    throughout(2, lambda: drain.poll() is None and ebb.workers(busy=True))
     dask.client.finish("c")
     assert dask.client.results() == list("abc")
     dask.client.release()
@@ -62,8 +62,21 @@ def test_from_zero_and_back_with_protection_and_a_node_drain(ebb, space, folder)
     assert not space.workers() and dask.client.runs() == list("abc") and ebb.started() == 3
 
 
+def test_a_pod_that_always_has_tasks_leaves_a_cordoned_node(ebb, space, folder):
+    dask = Dask(folder, host=HOST)
+    ebb.start(space.pool(dask.url, max=1))
+    dask.client.eval("stream(2000, 0.3)")
+    (first,) = until(lambda: ebb.workers(busy=True))
+    space.cluster.kubectl("cordon", "node1")
+    until(lambda: first not in space.workers())
+    before = len(dask.client.runs())
+    space.cluster.kubectl("uncordon", "node1")
+    runs = until(lambda: len(runs := dask.client.runs()) > before + 3 and runs)
+    assert len(set(runs)) == len(runs)
+
+
 def test_a_reload_resizes_and_d6_a_late_deletion_brings_no_worker_back(ebb, space, folder):
-    dask = Dask(folder, api=True, host=HOST)
+    dask = Dask(folder, host=HOST)
     proxy = through_proxy(space)
     proxy.fault = lambda request: request.command == "DELETE" and threading.Event().wait(5)
     ebb.start(space.pool(dask.url, space.worker_spec("{scheduler}") | {"restartPolicy": "Always"}))

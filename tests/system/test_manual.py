@@ -98,6 +98,7 @@ PLACES = {
     "price_feed": {"shapes": {"one": {"price": ODD}}},
     "window": {"schedule": [ODD]},
     "discover": {"probe": {"type": "dask", "discover": ODD}},
+    "tls": {"probe": {"type": "dask", "tls": ODD}},
     "secret": {"scaler": {"type": "command", "env": {"A": ODD | {"file": "a"}}}},
     **{key: {key: ODD} for key in ("scale_up", "scale_down", "budget", "cleanup", "allow")},
     **{f"{name}_probe": {"probe": ODD | {"type": name}} for name in ("dask", "slurm")},

@@ -133,14 +133,16 @@ def test_a_hostlist_gets_one_call_and_a_failed_shape_gives_way(ebb, slurm, folde
     }
 
 
-def test_a_machine_that_vanishes_is_lost_and_one_that_is_only_unlisted_is_not(ebb, slurm, folder):
-    ebb.start(slurm.pool(listed=True))
+def test_a_machine_that_is_only_unlisted_is_kept_and_an_idle_one_that_vanishes_is_lost(ebb, slurm, folder):
+    ebb.start(slurm.pool(grace="1h", listed=True))
     job = slurm.submit("a", "--no-requeue")
     until(lambda: slurm.runs())
     throughout(1.5, lambda: ebb.workers() == ["small-1"])
     (folder / "machines/small-1").unlink()
     until(lambda: ebb.logged("yet its scheduler hears from it"))
     assert slurm.run("squeue", "-hj", job, "-o%T") == "RUNNING"
+    slurm.finish("a")
+    until(lambda: ebb.workers(busy=False))
     slurm.lab("node-stop", "small-1")
     until(lambda: ebb.logged("small-1 is lost") and not ebb.workers())
     slurm.until_all_off()

@@ -36,6 +36,7 @@ class Storm {
     world_.boot = 5s;
     world_.latency = 100ms;
     world_.list_lag = 0s;
+    world_.omission_rate = 0;
     world_.blind = world_.keeps_results = false;
     world_.budget = 1000;
     world_.scheduler.cancel_waiting();
@@ -86,6 +87,7 @@ class Storm {
     world_.boot = between(0, one_in(8) ? 90 : 20) * 1s;
     world_.latency = between(0, 1000) * 1ms;
     world_.list_lag = one_in(3) ? between(1, 30) * 1s : 0s;
+    world_.omission_rate = one_in(5) ? between(1, 100) / 100.0 : 0;
     world_.blind = one_in(12);
     world_.keeps_results = one_in(6);
   }

@@ -42,7 +42,8 @@ TEST_CASE("C2: nothing stops while blind, and no timer runs") {
 }
 
 TEST_CASE("C3, C7: work is counted once while its workers boot and as it starts") {
-  World world(one_shape, GENERATE(World::Layout::no_gates, World::Layout::gates, World::Layout::fixed_nodes));
+  World world(one_shape, GENERATE(World::Layout::stock_dask, World::Layout::dask_with_plugin,
+                                  World::Layout::fixed_nodes));
   world.submit(3, 1h);
   world.run(1min);
   CHECK(world.starts.size() == 3);

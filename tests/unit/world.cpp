@@ -102,7 +102,8 @@ void World::run(Duration time) {
     if (spins > 1000) throw Failure("the daemon spins");
     if (scheduler.advance(now)) read_at_ = std::min(read_at_, now + poll_interval);
     for (const auto& [name, node] : scheduler.nodes())
-      node->member.holds_results = keeps_results && (node->member.busy || node->member.holds_results);
+      node->member.holds_results = keeps_results && layout_ != Layout::fixed_nodes &&
+                                   (node->member.busy || node->member.holds_results);
 
     const Instant event_at = events_.empty() ? never : events_.begin()->first;
     const Instant plan_at = fleet_ ? plan_at_ : never;
@@ -156,8 +157,11 @@ void World::read() {
   in_daemon(up_to(latency), [this, began = now] {
     Observation seen = scheduler.observe(now, false);
     seen.began = began;
-    seen.why_results_stay = "no API";
-    for (auto& member : seen.members) member.heard_at = member.joined ? now : long_ago;
+    if (layout_ != Layout::fixed_nodes) {
+      seen.drain = layout_ == Layout::stock_dask ? Drain::removes : Drain::removes_and_bars;
+      std::erase_if(seen.members, [](const Member& member) { return !member.joined; });
+    }
+    for (auto& member : seen.members) member.heard_at = member.joined && omission_rate == 0 ? now : long_ago;
     in_daemon(up_to(latency), [this, seen]() mutable {
       reading_ = false;
       read_failed_ = blind || faulty();
@@ -176,12 +180,11 @@ void World::list() {
   listing_ = true;
   in_daemon(up_to(latency), [this, began = now, listed = listing()] {
     listing_ = false;
-    if (faulty()) {
+    if (faulty() || !error_of([&] { fleet_->listed(0, listed, began, now); }).empty()) {
       fleet_->list_failed(0);
       list_at_ = now + 1s;
       return;
     }
-    fleet_->listed(0, listed, began, now);
     list_at_ = now + 30s;
     for (const auto& entry : listed) {
       const auto* worker = fleet_->find(entry.name);

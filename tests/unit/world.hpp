@@ -15,8 +15,8 @@ namespace ebb::test {
 class World {
  public:
   enum class Layout : std::uint8_t {
-    no_gates,     // as plain Dask
-    gates,        // as Dask with the plugin
+    stock_dask,
+    dask_with_plugin,
     fixed_nodes,  // as Slurm
   };
   struct Machine {
@@ -27,7 +27,7 @@ class World {
   };
 
   // `pool` is the pool's section in YAML flow style, without its probe and scaler.
-  explicit World(const std::string& pool, Layout layout = Layout::gates, std::uint64_t seed = 1);
+  explicit World(const std::string& pool, Layout layout = Layout::dask_with_plugin, std::uint64_t seed = 1);
 
   void reload(const std::string& pool);
   // The daemon is killed, and the next one starts after `downtime`.
@@ -49,6 +49,7 @@ class World {
   Duration list_lag = 0s;    // the most that a list is out of date
   Duration read_every = 1s;  // if nothing happens
   double fault_rate = 0;     // of each read, list and call
+  double omission_rate = 0;  // of each machine from a list, which the scheduler then does not hear from
   bool blind = false;
   bool keeps_results = false;
   double budget = std::numeric_limits<double>::infinity();                         // per hour
@@ -91,11 +92,13 @@ class World {
   void perform(const Action& action, const std::string& name);
   void check_start(const std::string& name, const std::string& shape) const;
   void check_stop(const std::string& name) const;
+  [[nodiscard]] bool could_have_waited(const plan::Worker& worker) const;
   void start(const std::string& name, const std::string& shape);
   void end_start(const std::string& name, StartResult::Outcome outcome);
   void make_machine(const std::string& name, const std::string& shape);
   void stop(const std::string& name);
   void tell_scheduler(Verb verb, const std::string& name);
+  bool hand_over(sim::Scheduler::Node& node);
   void settle(Verb verb, const std::string& name, bool worked);
   std::vector<Listed> listing();
 
@@ -116,7 +119,7 @@ class World {
   Instant plan_at_{};
 
   std::map<std::string, std::size_t> starting_;  // the starts under way, and their place in `starts`
-  std::map<std::string, Instant> drained_at_;
+  std::set<std::string> barred_;
   std::multimap<Instant, std::pair<std::string, Instant>> removed_;  // with when each was made
 };
 

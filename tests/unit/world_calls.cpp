@@ -53,11 +53,20 @@ void World::check_stop(const std::string& name) const {
   const auto* node = scheduler.find(name);
   if (node == nullptr || !node->member.joined) return;
   const Member& member = node->member;
+  if (layout_ == Layout::stock_dask) {
+    // Nothing can keep one that was given up as it booted from joining just then.
+    const plan::Worker& worker = *fleet_->find(name);
+    if (!worker.joined() && (worker.lost || worker.has_never_joined()) && !could_have_waited(worker)) return;
+  }
+  if (layout_ != Layout::fixed_nodes) throw Failure("stopped {} before it had left its scheduler", name);
   if (member.gate == Gate::open) throw Failure("stopped {} without a drain", name);
-  // Without gates, work can land after the last read, and then runs again elsewhere.
-  const bool was_seen =
-      member.gate != Gate::none || !drained_at_.contains(name) || node->busy_since <= drained_at_.at(name);
-  if ((member.busy || member.holds_results) && was_seen) throw Failure("stopped {} with its work", name);
+  if (member.busy) throw Failure("stopped {} with its work", name);
+}
+
+bool World::could_have_waited(const plan::Worker& worker) const {
+  return !worker.lost && worker.launch != Launch::failed &&
+         now < worker.requested_at + worker.rules->scale_up.boot_timeout && worker.retry.failures == 0 &&
+         !worker.adopted;
 }
 
 void World::start(const std::string& name, const std::string& shape) {
@@ -86,11 +95,10 @@ void World::make_machine(const std::string& name, const std::string& shape) {
   if (!machines.emplace(name, Machine{shape, now, fleet_ && fleet_->find(name) != nullptr}).second) return;
   if (scheduler.find(name) == nullptr) {
     const auto kind = static_cast<std::size_t>(policy_->find_shape(shape) - policy_->shapes.data());
-    const Gate gate = drained_at_.contains(name) ? Gate::drained : Gate::open;
-    scheduler.add(name, kind, layout_ == Layout::gates ? gate : Gate::none, now);
+    scheduler.add(name, kind, Gate::open, now);
   }
   at(now + boot, [=, this, made_at = now] {
-    if (!machines.contains(name) || machines.at(name).made_at != made_at) return;
+    if (!machines.contains(name) || machines.at(name).made_at != made_at || barred_.contains(name)) return;
     scheduler.bring_up(*scheduler.find(name));
     read_at_ = now;
   });
@@ -131,18 +139,40 @@ void World::tell_scheduler(Verb verb, const std::string& name) {
   in_daemon(up_to(latency), [=, this] {
     const bool worked = !blind && !faulty() && (!on_call || on_call(verb));
     auto* node = scheduler.find(name);
-    if (verb == Verb::drain && worked) drained_at_[name] = now;
-    if (verb == Verb::admit && worked) drained_at_.erase(name);
-    if (node != nullptr && layout_ != Layout::no_gates && (worked || (!blind && faulty()))) {
+    const bool is_member = node != nullptr && (node->member.joined || layout_ == Layout::fixed_nodes);
+    if (verb == Verb::drain && worked && !is_member && layout_ == Layout::dask_with_plugin)
+      barred_.insert(name);
+    bool refused = false;
+    if (is_member && (worked || (!blind && faulty()))) {
       if (verb == Verb::drain) scheduler.set_gate(*node, Gate::drained);
+      if (verb == Verb::drain && layout_ != Layout::fixed_nodes && !node->member.busy)
+        refused = !hand_over(*node);
       if (verb == Verb::admit) scheduler.set_gate(*node, Gate::open);
       if (verb == Verb::forget && layout_ == Layout::fixed_nodes) {
         scheduler.set_gate(*node, Gate::parked);
         node->member.marked = false;
       }
     }
-    in_daemon(up_to(latency), [=, this] { settle(verb, name, worked); });
+    in_daemon(up_to(latency), [=, this] {
+      refused&& worked ? fleet_->drain_refused({name}, now) : settle(verb, name, worked);
+    });
   });
+}
+
+// Returns whether the node has left.
+bool World::hand_over(sim::Scheduler::Node& node) {
+  if (node.member.holds_results) {
+    const auto heir = std::ranges::find_if(scheduler.nodes(), [](const auto& entry) {
+      return entry.second->member.joined && entry.second->member.gate <= Gate::open;
+    });
+    if (heir == scheduler.nodes().end()) {
+      scheduler.set_gate(node, Gate::open);
+      return false;
+    }
+    heir->second->member.holds_results = true;
+  }
+  scheduler.take_down(node);
+  return true;
 }
 
 void World::settle(Verb verb, const std::string& name, bool worked) {
@@ -159,6 +189,7 @@ std::vector<Listed> World::listing() {
   }
   for (const auto& [name, place] : starting_) all[name] = {.name = name, .provisional = true};
   for (const auto& [name, machine] : machines) {
+    if (!machine.is_stopping && chance(omission_rate)) continue;
     if (machine.made_at <= then || machine.is_stopping)
       all[name] = {.name = name, .provisional = machine.made_at > then, .stopping = machine.is_stopping};
   }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "ebb/io/stream.hpp"
 #include "ebb/kube/config.hpp"
 #include "ebb/kube/objects.hpp"
 
@@ -42,6 +43,8 @@ class Client {
   Task<io::Response> send(io::Request request);
   // For the service proxy, where the status is someone else's word and a slow answer must hold up no other.
   Task<io::Response> relay(io::Request request);
+  // A connection to a port of a pod, through the API server.
+  Task<std::shared_ptr<io::Stream>> forward(std::string pod_path, std::string port, Duration timeout);
 
   // "create pods in namespace dask", for each that the account lacks.
   Task<Names> missing(std::vector<Right> rights);
@@ -55,6 +58,7 @@ class Client {
   Access access_;
   std::optional<io::HttpClient> api_;
   std::optional<io::HttpClient> relay_;
+  io::Tls tls_;
   std::string token_;
   Instant loaded_until_ = long_ago;
   Json plugin_status_;

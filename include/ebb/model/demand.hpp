@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct Demand {
   std::string id;  // stable while the work waits, and fit to show: "job 12"
   int count = 1;
   std::vector<Part> parts{};
+  std::uint64_t revision = 0;  // differs once the work under this id has been altered or replaced
 };
 
 // Work that waits for something other than a worker.

@@ -27,6 +27,14 @@ enum class Gate : std::uint8_t {
   fenced,   // closed by someone else
 };
 
+// What a drain does on a scheduler.
+enum class Drain : std::uint8_t {
+  closes,            // the worker gets no more work, and stays a member
+  removes,           // it also hands its results over and leaves; one that has yet to join is not held back
+  removes_and_bars,  // and none can join under its name afterwards
+  impossible,
+};
+
 // A worker as its scheduler sees it.
 struct Member {
   std::string name;
@@ -73,11 +81,15 @@ struct Observation {
 
   std::string work_noun = "job";
   std::string scheduler_address;
-  std::string why_results_stay;  // empty if a drain can move results to other workers
+  Drain drain = Drain::closes;
   bool unseen_work = false;      // some work began and ended since the last answer
   Duration placement_time = 5s;  // within which the scheduler uses an idle worker that fits
   Duration heartbeat = 0s;       // the longest that a live member stays silent
   Instant stale_at = never;      // when the answer will change although nothing happens
+
+  [[nodiscard]] bool drain_removes() const {
+    return drain == Drain::removes || drain == Drain::removes_and_bars;
+  }
 };
 
 }  // namespace ebb

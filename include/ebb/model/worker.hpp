@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ebb/model/time.hpp"
 
@@ -66,6 +67,16 @@ struct Listed {
   std::string remark{};      // for `explain`
   std::string space{};
 };
+
+// A scheduler's word that a worker cannot be drained just now.
+struct DrainRefusal {
+  enum class Cause : std::uint8_t { results, running_work };
+
+  std::string name;
+  Cause cause = Cause::results;
+  std::string why = "its results have nowhere to go";
+};
+using DrainRefusals = std::vector<DrainRefusal>;
 
 // A scaler's answer to one request to start a worker.
 struct StartResult {

@@ -45,12 +45,17 @@ class Fleet {
   void restore(const std::string& shape, Forecast forecast) { forecasts_[shape] = std::move(forecast); }
   // No journal lines or changes are made from now on.
   void mute() { muted_ = true; }
-  // Makes a worker go as soon as its work allows. Returns whether there is such a worker.
-  bool dismiss(std::string_view name, const std::string& reason, Instant now);
+  // Makes a worker go as soon as its work allows.
+  void dismiss(std::string_view name, const std::string& reason, Instant now);
+
+  // Forgets all that makes it wait before trying again: of one worker, or else of the whole pool.
+  void retry(std::string_view name);
+  void retry();
 
   // What the scheduler and the scalers report.
   void observe(Observation observation);
   void observe_failed(Instant now, bool silent = false);
+  // Throws Failure, having changed nothing, if the list cannot be believed.
   void listed(std::size_t scaler, const std::vector<Listed>& listing, Instant began, Instant now);
   void list_failed(std::size_t scaler);
 
@@ -63,7 +68,7 @@ class Fleet {
   void launched(const StartResult& result, Instant now);
   void succeeded(Verb verb, const std::string& name, Instant now);
   void failed(Verb verb, const std::string& name, const std::string& problem, Instant now);
-  void drain_refused(const std::string& name, Instant now);
+  void drain_refused(const DrainRefusal& refusal, Instant now);
 
   std::vector<Event> take_events() { return std::exchange(events_, {}); }
   std::vector<WorkerChange> take_changes() { return std::exchange(changes_, {}); }
@@ -116,12 +121,16 @@ class Fleet {
   void adopt_member(const Member& member);
   void follow_boot(Worker& worker);
   void follow_work(Worker& worker, Duration blind);
+  void follow_gate(Worker& worker);
   void follow_omissions(Worker& worker);
   void credit_unseen_work();
   [[nodiscard]] bool is_stuck() const;
   [[nodiscard]] const Member* find_member(std::string_view name) const;
   [[nodiscard]] std::string_view fixed_shape_of(const Member* member) const;
 
+  void refuse_if_partial(std::size_t scaler, const std::vector<Listed>& listing, Instant began) const;
+  [[nodiscard]] bool tells_of_predecessor(const Worker& worker, const Listed& entry, Instant began) const;
+  void end_if_vanished(Worker& worker, Instant now);
   Worker* adopt_listed(std::size_t scaler, const Listed& entry, Instant began, Instant now);
   void note_listed(Worker& worker, const Listed& entry, Instant now);
   void note_omitted(Worker& worker, Instant began, Instant now);

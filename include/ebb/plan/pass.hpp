@@ -11,6 +11,7 @@ namespace ebb::plan {
 struct Seat {
   const Worker* worker = nullptr;
   std::string_view leaving{};  // why it must go, whatever the demand
+  bool absent = false;         // from its scheduler, which so can give it no work
   bool claimed = false;        // by waiting work
   std::string_view kept{};     // why it stays although idle
   bool makes_room = false;     // for a worker that waiting work can use
@@ -28,6 +29,9 @@ void sort_seats(std::vector<Seat*>& seats, const Key& key) {
   std::ranges::sort(keyed, by_key);
   std::ranges::transform(keyed, seats.begin(), [](const auto& entry) { return entry.second; });
 }
+
+// Enough for a worker's process to start again and rejoin.
+inline constexpr Duration brief_absence = 10s;
 
 // The state that the steps of one plan share.
 struct Pass {
@@ -64,9 +68,14 @@ struct Pass {
   bool reached(Instant time);
   // Whether the observation was begun at `time` or later. If not, one is asked for.
   bool read_since(Instant time);
+  [[nodiscard]] const policy::ScalerSettings& scaler_of(const Worker& worker) const {
+    return *policy.scalers[worker.rules->scaler];
+  }
   [[nodiscard]] bool can_see(const Worker& worker) const { return fleet.sight(worker.rules->scaler).known; }
 };
 
+// Whether the worker would be gone before anyone could submit work.
+bool no_work_can_reach(const Pass& pass, const Worker& worker);
 // Whether anything but news of a worker itself could make a busy one leave.
 bool busy_ones_may_leave(const Pass& pass);
 // Finds the workers that must go, whatever the demand.
@@ -74,9 +83,9 @@ void find_leavers(Pass& pass);
 // Whether the scheduler will put waiting work on the worker, now or once it is up.
 inline bool is_capacity(const Seat& seat) {
   const Worker& worker = *seat.worker;
-  if (!worker.in_service() || worker.gate() == Gate::fenced) return false;
+  if (!worker.in_service() || seat.absent || worker.gate() == Gate::fenced) return false;
   // A scheduler without gates goes on using a worker for as long as its work keeps it there.
-  return seat.leaving.empty() || (worker.gate() == Gate::none && (worker.busy() || worker.holds_results()));
+  return seat.leaving.empty() || (worker.gate() == Gate::none && worker.has_work());
 }
 // Idle workers in the order in which they are kept.
 void sort_best_first(const Pass& pass, std::vector<Seat*>& seats);

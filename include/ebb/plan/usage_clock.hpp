@@ -16,7 +16,7 @@ struct Countdown {
 
 class UsageClock {
  public:
-  void restore(UsageTimers timers) { timers_ = std::move(timers); }
+  void restore(UsageTimers timers, const policy::Pool& pool);
   // `stuck`: no worker is going to run the waiting work.
   void observed(const std::optional<Usage>& usage, bool stuck, Instant began, Instant ended);
   // A check found that nothing has changed.
@@ -26,6 +26,8 @@ class UsageClock {
   void set_cleaned_up(bool cleaned_up) { timers_.cleaned_up = cleaned_up; }
 
   [[nodiscard]] const UsageTimers& timers() const { return timers_; }
+  // Cleaned up, and found unused by this daemon. What an earlier one stored may be out of date.
+  [[nodiscard]] bool found_abandoned() const { return timers_.cleaned_up && has_read_; }
   [[nodiscard]] bool answers() const { return answered_at_ != never; }
   [[nodiscard]] bool has_given_up(const policy::Pool& pool) const;
   [[nodiscard]] std::optional<Countdown> countdown(const policy::Pool& pool) const;
@@ -34,6 +36,7 @@ class UsageClock {
   UsageTimers timers_;
   Instant answered_at_ = never;  // of the latest poll, if it succeeded
   Instant silent_at_ = never;    // of the latest poll, if it met silence
+  bool has_read_ = false;
   bool clients_are_activity_ = true;
 };
 

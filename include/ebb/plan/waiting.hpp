@@ -16,6 +16,7 @@ struct Waiting {
   Instant changed_at{};           // when its count last moved
   Instant offered_since = never;  // since ready workers have seemed to have room for it
   int count = 0;
+  std::uint64_t revision = 0;
   bool wants_own_worker = false;  // busy and foreign workers with room did not get it
   int stuck = 0;                  // copies that an idle worker did not get either
   Backoff futility;
@@ -23,6 +24,7 @@ struct Waiting {
   std::uint64_t seen_in = 0;
 
   [[nodiscard]] int stuck_at(Instant now) const { return futility.holds(now) ? stuck : 0; }
+  void judge_afresh();
 };
 
 class WaitingList {
@@ -31,6 +33,8 @@ class WaitingList {
   void update(const Observation& observation, Duration blind);
   // Learns from the fates of the latest observation's demand.
   void note(const std::vector<Fate>& fates, Instant now);
+  // Forgets which work was set aside.
+  void judge_afresh();
   // By index into the latest observation's demand.
   const Waiting& operator[](std::size_t index) const { return *current_[index]; }
 

@@ -40,6 +40,8 @@ struct ScalerSettings {
   std::optional<Duration> list_every = 30s;  // nothing if it cannot list
   bool list_is_exact = false;                // a worker that it has listed and now leaves out has ended
   bool has_queue = false;                    // its workers may wait before they boot
+  bool lists_past_workers = false;           // one that it lists as ended has left nothing to clear away
+  bool stops_at_once = false;                // its stop reaches a worker sooner than a new client could
 };
 
 struct ScaleUp {

@@ -49,7 +49,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void evacuate(Names members);
   // What is otherwise saved only now and then.
   void save();
-  bool dismiss(const std::string& worker, const std::string& reason);
+  void dismiss(const std::string& worker, const std::string& reason);
+  // Forgets what makes the pool, or one worker, wait before trying again.
+  void retry();
+  void retry(const std::string& worker);
   // Plans again soon.
   void wake() { plan_signal_.notify(); }
 
@@ -76,6 +79,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   };
 
   void equip(const std::shared_ptr<const policy::Pool>& policy);
+  void open_probe();
   [[nodiscard]] Context context(std::function<void()> changed) const;
   [[nodiscard]] plan::Conditions conditions() const;
 
@@ -88,7 +92,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void log_dry_run(const plan::Plan& plan);
 
   Task<> read_loop(Self self);
-  Task<> poll(bool must_read);
+  // Returns whether the fleet has learnt the outcome, which it does not if a reload came in between.
+  Task<bool> poll(bool must_read);
   Task<> read(std::shared_ptr<Probe> probe);
   void want_read();
   Task<> list_loop(Self self, std::shared_ptr<Supply> supply);
@@ -106,7 +111,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Task<> launch(Self self, Verb verb, std::shared_ptr<Scaler> scaler, Batch batch);
   Task<> stop(Self self, std::shared_ptr<Scaler> scaler, Batch batch);
   Task<> tell_probe(Self self, Action action);
-  Task<Names> call_probe(std::shared_ptr<Probe> probe, Action action);
+  Task<DrainRefusals> call_probe(std::shared_ptr<Probe> probe, Action action);
   void call_scaler(const Action& action);
   void settle(Verb verb, const Names& names, const std::optional<std::string>& problem);
 
@@ -119,6 +124,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool retiring_ = false;
   bool sidelined_ = false;
   bool closed_ = false;
+  bool evacuating_ = false;
   std::shared_ptr<Probe> probe_;
   std::vector<std::shared_ptr<Supply>> supplies_;
 
@@ -134,6 +140,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::shared_ptr<Steward> steward_;
   io::Fault cleanup_fault_;
   plan::Backoff cleanup_retry_;
+  UsageTimers saved_timers_;
   Instant timers_saved_at_ = long_ago;
   bool warned_ = false;
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "ebb/model/observation.hpp"
+#include "ebb/model/worker.hpp"
 #include "ebb/policy/policy.hpp"
 #include "ebb/pool/context.hpp"
 #include "ebb/pool/pacer.hpp"
@@ -28,8 +29,9 @@ class Probe {
   virtual Task<bool> changed() = 0;
   // A whole answer, or none. The caller fills in its times.
   virtual Task<Observation> observe(Question question) = 0;
-  // Keeps new work off the workers, without harm to the work that they have. Returns those that must stay.
-  virtual Task<Names> drain(Names workers) = 0;
+  // Keeps new work off the workers, without harm to the work that they have. Where a drain removes workers,
+  // it is called again until they have left. Returns those that must stay.
+  virtual Task<DrainRefusals> drain(Names workers) = 0;
   virtual Task<Findings> check() = 0;
 
   // Only a scheduler with gates needs these.

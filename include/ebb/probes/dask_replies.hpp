@@ -19,6 +19,8 @@ struct Counts {
   std::int64_t clients = 0;
   std::optional<std::int64_t> started;  // tasks, ever; only /metrics has it
   std::int64_t connections = 0;         // of clients, ever; only newer releases count them
+  std::int64_t withdrawn = 0;           // tasks that went without having begun, ever; counts.json lacks it
+  std::int64_t tasks = 0;               // in any state; only counts.json has it
 
   // The longest mean length among the kinds of task that are not done, if all are known.
   std::optional<double> task_seconds{};
@@ -37,10 +39,9 @@ struct WorkerRow {
   std::int64_t running = 0;
 
   Duration occupancy{};
-  bool paused = false;  // for want of memory; it then takes neither tasks nor results
-  // Only the plugin tells these.
-  decltype(Resources::named) free_resources{};
-  bool drained = false;
+  bool paused = false;                          // for want of memory; it then takes neither tasks nor results
+  decltype(Resources::named) free_resources{};  // only the plugin tells them
+  bool drained = false;                         // only the plugin and the port tell it
 };
 
 struct WorkersPage {
@@ -62,6 +63,7 @@ struct State {
   std::vector<TaskGroup> tasks;
   std::int64_t held_bytes = 0;
   bool from_plugin = false;
+  bool plugin_drains = false;  // the plugin of 0.1.0 does not
 };
 
 // Of the Jupyter that `dask scheduler --jupyter` serves.

@@ -27,6 +27,7 @@ class Demand(SchedulerPlugin):
         self.kinds: dict[object, Kind] = {}
         self.runnable: Counter[Kind] = Counter()
         self.started = 0
+        self.withdrawn = 0
         self.connections = 0
         self.version = 0
         self.changed = asyncio.Event()
@@ -55,6 +56,7 @@ class Demand(SchedulerPlugin):
         elif not runnable and key in self.kinds:
             self.runnable[self.kinds.pop(key)] -= 1
         self.started += finish == "processing"
+        self.withdrawn += start in ("queued", "no-worker") and finish not in RUNNABLE
         self.touch()
 
     def running_on(self, worker: WorkerState) -> list[Kind]:

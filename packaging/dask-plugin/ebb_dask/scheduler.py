@@ -20,13 +20,13 @@ from distributed.core import Status
 from distributed.scheduler import WorkerState
 from tornado.web import HTTPError, RequestHandler
 
+from ebb_dask.calls import Calls
 from ebb_dask.demand import Demand, Kind, kind_of
-from ebb_dask.gates import Gates
 
 LONGEST_WAIT = 20
 
 
-def describe(worker: WorkerState, running: list[Kind], drained: bool, is_thief: bool) -> dict[str, Any]:
+def describe(worker: WorkerState, running: list[Kind]) -> dict[str, Any]:
     free = Counter(worker.resources or {})
     for needs, _ in running:
         free.subtract(dict(needs))
@@ -34,7 +34,7 @@ def describe(worker: WorkerState, running: list[Kind], drained: bool, is_thief: 
         "address": worker.address,
         "name": str(worker.name),
         "threads": worker.nthreads,
-        "processing": len(worker.processing) + is_thief,
+        "processing": len(worker.processing),
         "running": len(running),
         "results": len(worker.has_what),
         "bytes": worker.nbytes,
@@ -42,13 +42,13 @@ def describe(worker: WorkerState, running: list[Kind], drained: bool, is_thief: 
         "silent_for": max(0, time.time() - worker.last_seen),
         "free_resources": free,
         "paused": worker.status == Status.paused,
-        "drained": drained,
+        "drained": worker.status == Status.closing_gracefully,
     }
 
 
 class Routes(RequestHandler):
-    def initialize(self, demand: Demand, gates: Gates, token_file: Path) -> None:
-        self.demand, self.gates, self.token_file = demand, gates, token_file
+    def initialize(self, demand: Demand, calls: Calls, token_file: Path) -> None:
+        self.demand, self.calls, self.token_file = demand, calls, token_file
 
     def prepare(self) -> None:
         token = self.token_file.read_text(encoding="utf-8-sig").strip()
@@ -65,19 +65,9 @@ class Routes(RequestHandler):
             raise HTTPError(404)
 
     async def post(self, route: str) -> None:
-        scheduler = self.demand.scheduler
-        body = json.loads(self.request.body)
-        addresses = body["workers"]
-        workers = [scheduler.workers[address] for address in addresses if address in scheduler.workers]
-        if route == "retire":
-            self.write(await self.retire(workers))
-        elif route in ("drain", "admit"):
-            self.gates.set_names(body.get("names", []), route == "drain")
-            for worker in workers:
-                getattr(self.gates, route)(worker)
-            self.write({})
-        else:
+        if route not in self.calls.by_name:
             raise HTTPError(404)
+        self.write(json.dumps(await self.calls.by_name[route](**json.loads(self.request.body))))
 
     async def wait_for_change(self) -> None:
         if self.get_argument("since", "") == str(self.demand.version):
@@ -86,29 +76,14 @@ class Routes(RequestHandler):
                 await asyncio.wait_for(self.demand.changed.wait(), LONGEST_WAIT)
         self.write({"version": self.demand.version})
 
-    async def retire(self, workers: list[WorkerState]) -> dict[str, bool]:
-        """Only those that are drained and idle. Their results move first."""
-        thieves = self.gates.thieves()
-        idle = [
-            each.address
-            for each in workers
-            if each.address in self.gates.drained and not each.processing and each.address not in thieves
-        ]
-        retired = await self.demand.scheduler.retire_workers(workers=idle, close_workers=True) if idle else []
-        for address in set(idle).difference(retired):
-            self.gates.wake(address)
-        return dict.fromkeys(retired, True)
-
     def state(self) -> dict[str, Any]:
-        scheduler, gates = self.demand.scheduler, self.gates
-        gates.forget_departed()
-        thieves = gates.thieves()
+        scheduler = self.demand.scheduler
         workers = []
         running: Counter[Kind] = Counter()
         for worker in scheduler.workers.values():
             its = self.demand.running_on(worker)
             running.update(its + [kind_of(task) for task in worker.long_running])
-            workers.append(describe(worker, its, worker.address in gates.drained, worker.address in thieves))
+            workers.append(describe(worker, its))
         return {
             "address": scheduler.address,
             "tasks": self.demand.tasks(running),
@@ -117,6 +92,7 @@ class Routes(RequestHandler):
             "clients": sum(not name.startswith("Client-worker-") for name in scheduler.client_comms),
             "connections": self.demand.connections,
             "started": self.demand.started,
+            "withdrawn": self.demand.withdrawn,
         }
 
 
@@ -127,7 +103,7 @@ def dask_setup(scheduler: Scheduler) -> None:
     scheduler.add_plugin(demand)
     arguments = {
         "demand": demand,
-        "gates": Gates(scheduler),
+        "calls": Calls(scheduler),
         "token_file": Path(os.environ["EBB_DASK_TOKEN_FILE"]),
     }
     # Below any prefix, as the dashboard may have one.

@@ -2,16 +2,13 @@
 #include <unordered_map>
 
 #include "demand.hpp"
+#include "drain.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/naming.hpp"
-#include "scheduler.hpp"
+#include "port_watch.hpp"
 
 namespace ebb::probes::dask {
 namespace {
-
-constexpr std::string_view api_advice =
-    "add distributed.http.scheduler.api to the scheduler's distributed.scheduler.http.routes, and ebb can "
-    "move them";
 
 // Of "tcp://10.0.0.1:4321" or "tls://[::1]:4321".
 std::string host_in(std::string_view address) {
@@ -24,8 +21,9 @@ std::string host_in(std::string_view address) {
 class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskProbe> {
  public:
   DaskProbe(Connection connection, const pool::Context& context, std::shared_ptr<const policy::Pool> pool)
-      : scheduler_(std::move(connection.transport), std::move(connection.label), connection.timeout, pacer()),
-        address_(std::move(connection.scheduler_address)),
+      : connection_(std::move(connection)),
+        scheduler_(connection_.transport, connection_.label, connection_.timeout, pacer()),
+        port_(connection_),
         naming_(context.owner, context.pool),
         changed_(context.changed),
         pool_(std::move(pool)) {}
@@ -37,24 +35,25 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     co_return counts != observed_;
   }
 
-  Task<Observation> observe(pool::Question /*question*/) override {
-    const bool moves_results = !pool_->shapes.empty() && co_await scheduler_.has_api();
+  Task<Observation> observe(pool::Question question) override {
     Notebooks notebooks;
     if (pool_->cleanup) notebooks = co_await scheduler_.notebooks();
     const State state = co_await read();
+    if (!port_.problem().empty()) has_api_ = co_await scheduler_.has_api();
     if (state.from_plugin && !listening_) io::spawn(listen(weak_from_this()));
+    if (!state.plugin_drains && !pool_->shapes.empty() && port_.is_due(state, !question.workers.empty()))
+      io::spawn(survey(shared_from_this(), state));
 
     Observation observation;
     observation.work_noun = "task";
-    observation.scheduler_address = address_.value_or(state.page.scheduler_address);
+    observation.scheduler_address = connection_.scheduler_address.value_or(state.page.scheduler_address);
     if (observation.scheduler_address.empty())
       throw Failure("it does not say its address; set probe.scheduler");
-    if (!moves_results && !state.from_plugin) observation.why_results_stay = api_advice;
+    add_way_of_draining(state, observation);
     if (scheduler_.plugin_refuses())
       observation.notices.push_back(
           {"plugin", "ebb's plugin refuses the token, so ebb works without it; see probe.token_file"});
-    // Three of the intervals that Dask gives a cluster of this size, or more.
-    observation.heartbeat = (state.page.rows.size() < 50 ? 3s : 6s) + 15ms * state.page.rows.size();
+    observation.heartbeat = longest_silence(state.page.rows.size());
     for (const auto& shape : pool_->shapes) {
       observation.kinds.push_back({shape.name, shape.size});
       observation.kinds.back().size.millicores =
@@ -62,6 +61,8 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     }
     add_members(state, observation);
     add_demand(state.tasks, observation);
+    for (auto& demand : observation.demand)
+      demand.revision = static_cast<std::uint64_t>(state.counts.withdrawn + port_.withdrawals());
     add_usage(state, notebooks, observation);
     const auto ours = std::ranges::count_if(observation.members,
                                             [&](const Member& member) { return naming_.owns(member.name); });
@@ -75,45 +76,37 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     co_return observation;
   }
 
-  Task<Names> drain(Names workers) override {
-    const bool gated = co_await tell_plugin("drain", workers);
-    if (!gated && !co_await scheduler_.has_api()) co_return Names{};
-    // Without a gate, retiring does not wait for a running task, so the workers are read just before.
-    const State state = co_await read(true);
-    Names refused;
-    const Names addresses = choose_retirees(state, workers, refused);
-    if (addresses.empty()) co_return refused;
-
-    const Names retired = co_await scheduler_.retire(addresses, gated);
-    for (const auto& row : state.page.rows) {
-      const bool stays =
-          row.results > 0 && contains(addresses, row.address) && !contains(retired, row.address);
-      if (stays) refused.emplace_back(worker_of(row));
-    }
-    co_return refused;
+  Task<DrainRefusals> drain(Names workers) override {
+    const bool had_control = plugin_drains_ || port_.problem().empty();
+    const auto control = co_await open_control();
+    if (control) co_return co_await drain_workers(control, tools(), std::move(workers));
+    // The scheduler itself may be away, or the plan must first learn that it has a lesser way.
+    if (had_control) throw Failure("{}", port_.problem());
+    if (has_api_) co_return co_await drain_by_api(&scheduler_, tools(), std::move(workers));
+    co_return DrainRefusals();
   }
 
   Task<> admit(std::vector<pool::Admission> workers) override {
     Names names;
     for (const auto& worker : workers) names.push_back(worker.name);
-    co_await tell_plugin("admit", std::move(names));
+    const auto control = co_await open_control();
+    if (control) co_await reopen_workers(control, tools(), std::move(names));
   }
 
   Task<pool::Findings> check() override {
+    if (!pool_->shapes.empty()) co_await open_control();
     const Observation observation = co_await observe(pool::Question());
     pool::Findings findings{{Level::info, fmt::format("the scheduler answers{}, has {}, and is dialled at {}",
                                                       has_plugin_ ? " with ebb's plugin" : "",
                                                       counted(std::ssize(observation.members), "worker"),
                                                       observation.scheduler_address)}};
     for (const auto& notice : observation.notices) findings.push_back({Level::warning, notice.text});
+    if (!pool_->shapes.empty() && !plugin_drains_ && port_.problem().empty())
+      findings.push_back({Level::info, "its own port answers, so workers can be drained"});
     if (!observed_ || !observed_->started) {
       findings.push_back({Level::warning,
                           "without prometheus_client on the scheduler, ebb polls large graphs more "
                           "slowly and cannot see tasks that end between two polls"});
-    }
-    if (!observation.why_results_stay.empty() && !pool_->shapes.empty()) {
-      findings.push_back({Level::warning,
-                          fmt::format("idle workers stay until their results are released: {}", api_advice)});
     }
     co_return findings;
   }
@@ -124,6 +117,16 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
 
  private:
   Task<State> read(bool for_drain = false) {
+    State state = co_await read_routes(for_drain);
+    plugin_drains_ = state.plugin_drains;
+    reported_address_ = state.page.scheduler_address;
+    if (!state.from_plugin) {
+      for (auto& row : state.page.rows) row.drained = port_.is_closed(row.address);
+    }
+    co_return state;
+  }
+
+  Task<State> read_routes(bool for_drain) {
     auto told = co_await scheduler_.plugin_state();
     has_plugin_ = told.has_value();
     if (told) co_return std::move(*told);
@@ -165,38 +168,59 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     }
   }
 
-  // Returns whether there is a plugin.
-  Task<bool> tell_plugin(std::string verb, Names workers) {
-    const auto state = co_await scheduler_.plugin_state();
-    if (!state) co_return false;
-    Names addresses;
-    for (const auto& row : state->page.rows) {
-      if (contains(workers, worker_of(row))) addresses.push_back(row.address);
-    }
-    co_await scheduler_.tell_plugin(verb, std::move(addresses), std::move(workers));
-    co_return true;
+  static Task<> survey(std::shared_ptr<DaskProbe> self, State state) {
+    const bool has_news = co_await self->port_.survey(std::move(state));
+    if (has_news) self->changed_();
   }
 
-  // With --nworkers, each process adds "-N" to the name.
-  [[nodiscard]] std::string_view worker_of(const WorkerRow& row) const {
-    const std::string_view name = row.name;
-    const auto stem = name.substr(0, name.rfind('-'));
-    return is_digits(Naming::id_in(name)) && naming_.owns(stem) ? stem : name;
+  // Null if neither the plugin nor the port can be reached.
+  Task<std::shared_ptr<Control>> open_control() {
+    if (!observed_) co_await read();
+    if (plugin_drains_) co_return scheduler_.plugin_control();
+    auto control = co_await port_.open(reported_address_);
+    co_return control;
+  }
+
+  DrainTools tools() {
+    return {naming_, connection_.timeout, [this] { return read(true); },
+            [this](const Identity& identity) { port_.note(identity); }};
+  }
+
+  void add_way_of_draining(const State& state, Observation& observation) const {
+    observation.drain = state.plugin_drains ? Drain::removes_and_bars : Drain::removes;
+    if (state.from_plugin && !state.plugin_drains)
+      observation.notices.push_back(
+          {"old plugin", "ebb's plugin is of an older release, and cannot drain; upgrade it"});
+    if (state.plugin_drains || port_.problem().empty() || pool_->shapes.empty()) return;
+    std::string_view consequence = "so workers leave only while no task runs";
+    if (!has_api_) {
+      observation.drain = Drain::impossible;
+      const bool can_stop = std::ranges::all_of(pool_->scalers, &policy::ScalerSettings::stops_at_once);
+      consequence =
+          can_stop ? "so workers are stopped only while no client is connected" : "so no worker is stopped";
+    }
+    observation.notices.push_back(
+        {"port", fmt::format("cannot reach the scheduler's own port ({}), {}; {}", port_.problem(),
+                             consequence, connection_.advice_on_port)});
   }
 
   void add_members(const State& state, Observation& observation) const {
     std::unordered_map<std::string_view, std::size_t> positions;
     for (const auto& row : state.page.rows) {
-      const auto [position, added] = positions.emplace(worker_of(row), observation.members.size());
+      const auto [position, added] =
+          positions.emplace(worker_of(naming_, row.name), observation.members.size());
       if (added) observation.members.push_back({std::string(position->first)});
       Member& member = observation.members[position->second];
-      if (!row.paused) member.free.add({(row.threads - row.running) * one_core, 0, row.free_resources});
+      if (!row.paused && !row.drained)
+        member.free.add({(row.threads - row.running) * one_core, 0, row.free_resources});
       member.host = host_in(row.address);
       member.busy = member.busy || row.processing > 0;
       member.holds_results = member.holds_results || row.results > 0;
       member.heard_at = std::max(member.heard_at, io::now() - row.silent_for);
-      // One process that is open leaves the whole worker open. ebb closes no gate but its own workers'.
-      if (state.from_plugin && naming_.owns(member.name) && member.gate != Gate::open)
+      // One process that is open leaves the whole worker open.
+      if (!naming_.owns(member.name))
+        member.gate = row.drained ? Gate::fenced : Gate::none;
+      else if ((state.plugin_drains || port_.problem().empty()) && member.gate != Gate::open)
         member.gate = row.drained ? Gate::drained : Gate::open;
     }
   }
@@ -218,48 +242,18 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     observation.unseen_work = observed_ && counts.started != observed_->started && was_idle && busy == 0;
   }
 
-  // The addresses of the workers that are idle, as far as the others have room for all results.
-  Names choose_retirees(const State& state, const Names& workers, Names& refused) const {
-    constexpr double limitless = 1e15;
-    const auto room_of = [&](const WorkerRow& row) {
-      if (row.paused) return 0.0;
-      return row.memory_limit > 0 ? fullest * static_cast<double>(row.memory_limit) : limitless;
-    };
-    double room = 0;
-    std::unordered_map<std::string_view, std::vector<const WorkerRow*>> rows_of;
-    for (const auto& row : state.page.rows) {
-      if (!row.drained || contains(workers, worker_of(row))) room += room_of(row);
-      rows_of[worker_of(row)].push_back(&row);
-    }
-    Names addresses;
-    for (const bool holders : {false, true}) {
-      for (const auto& name : workers) {
-        const auto& rows = rows_of[name];
-        const auto any = [&](auto field) {
-          return std::ranges::any_of(rows, [&](auto* row) { return row->*field > 0; });
-        };
-        if (any(&WorkerRow::processing) || any(&WorkerRow::results) != holders) continue;
-        double freed = 0;
-        for (const auto* row : rows) freed += room_of(*row);
-        if (holders && room - freed <= static_cast<double>(state.held_bytes)) {
-          refused.push_back(name);
-          continue;
-        }
-        room -= freed;
-        for (const auto* row : rows) addresses.push_back(row->address);
-      }
-    }
-    return addresses;
-  }
-
+  Connection connection_;
   Scheduler scheduler_;
-  std::optional<std::string> address_;
+  PortWatch port_;
+  std::string reported_address_;
   Naming naming_;
   std::function<void()> changed_;
   std::shared_ptr<const policy::Pool> pool_;
   std::pair<Counts, Instant> checked_{{}, long_ago};
   std::optional<Counts> observed_;
   bool has_plugin_ = false;
+  bool plugin_drains_ = false;
+  bool has_api_ = false;
   bool listening_ = false;
   std::int64_t held_bytes_ = 0;
   Counts weighed_for_;

@@ -1,5 +1,6 @@
 #include "ebb/policy/reader.hpp"
 #include "ebb/probes/dask.hpp"
+#include "port.hpp"
 #include "scheduler.hpp"
 
 namespace ebb::probes {
@@ -8,12 +9,33 @@ namespace {
 struct DaskRecipe : pool::ProbeRecipe {
   dask::Endpoint endpoint;
   std::optional<std::string> scheduler;
+  std::optional<dask::PortAddress> drain_address;
+  std::optional<dask::TlsFiles> tls;
   Duration timeout = 10s;
+
+  // Workers may be on another network than ebb, and a scheduler may not know its own address.
+  [[nodiscard]] std::vector<dask::PortRoute> port_routes(const std::string& reported) const {
+    if (drain_address) return {dask::direct_route(*drain_address, tls)};
+    const auto own = dask::PortAddress::parse(reported.empty() ? scheduler.value_or("") : reported);
+    std::vector<dask::PortRoute> routes;
+    for (const auto& address : {scheduler ? dask::PortAddress::parse(*scheduler) : own,
+                                {own.tls, endpoint.url.host, own.port},
+                                own}) {
+      if (std::ranges::find(routes, address.text(), &dask::PortRoute::label) == routes.end())
+        routes.push_back(dask::direct_route(address, tls));
+    }
+    return routes;
+  }
 
   [[nodiscard]] std::shared_ptr<pool::Probe> make(const pool::Context& context,
                                                   std::shared_ptr<const policy::Pool> pool) const override {
-    return dask::make_probe({dask::direct_transport(endpoint), endpoint.url.text(), scheduler, timeout},
-                            context, std::move(pool));
+    const auto routes = [recipe = *this](const std::string& reported) {
+      return recipe.port_routes(reported);
+    };
+    return dask::make_probe(
+        {dask::direct_transport(endpoint), endpoint.url.text(), scheduler, timeout, routes,
+         "open that port to this machine, or set probe.drain_address to where it is open"},
+        context, std::move(pool));
   }
 };
 
@@ -24,6 +46,14 @@ io::Url parse_dashboard_url(const std::string& text) {
   return url;
 }
 
+dask::TlsFiles read_tls_files(const policy::Field& field) {
+  auto section = field.section();
+  dask::TlsFiles files{
+      section.require("ca_file").path().value_or(""), section.require("cert_file").path().value_or(""), {}};
+  files.key = section["key_file"].path().value_or(files.certificate);
+  return files;
+}
+
 }  // namespace
 
 std::shared_ptr<policy::ProbeSettings> read_dask_probe(policy::Section& section, const policy::Pool& pool) {
@@ -32,6 +62,8 @@ std::shared_ptr<policy::ProbeSettings> read_dask_probe(policy::Section& section,
   recipe->endpoint.token_file = section["token_file"].path();
   recipe->endpoint.ca_file = section["ca_file"].path();
   recipe->scheduler = section["scheduler"].text();
+  recipe->drain_address = section["drain_address"].parse(dask::PortAddress::parse);
+  if (section["tls"]) recipe->tls = read_tls_files(section["tls"]);
   recipe->timeout = section["timeout"].duration(100ms).value_or(recipe->timeout);
   recipe->reports_usage = true;
   recipe->identity = "dask " + recipe->endpoint.url.text();

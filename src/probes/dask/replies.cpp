@@ -119,6 +119,8 @@ std::optional<Counts> read_metrics(std::string_view text) {
   Counts counts;
   counts.started = 0;
   bool has_tasks = false;
+  std::int64_t arrived = 0;
+  std::int64_t not_begun = 0;
   // Older releases count all workers under one state, and newer ones each under its own.
   const bool has_total = contains(text, "dask_scheduler_workers{state=\"connected\"}");
   std::map<std::string_view, Prefix> prefixes;
@@ -132,10 +134,12 @@ std::optional<Counts> read_metrics(std::string_view text) {
       has_tasks = has_tasks || state == "processing";
       if (state == "queued" || state == "no-worker" || state == "processing")
         accumulate(counts.runnable, value());
+      if (state == "queued" || state == "no-worker" || state == "waiting") accumulate(not_begun, value());
       if (state == "memory") counts.held = value();
     } else if (line.starts_with("dask_scheduler_prefix_state_totals")) {
       // A quote in a task's name is escaped, so this cannot match inside one.
       if (contains(line, "state=\"processing\"")) accumulate(*counts.started, value());
+      if (contains(line, "state=\"waiting\"")) accumulate(arrived, value());
     } else if (line.starts_with("dask_scheduler_workers{")) {
       if (!has_total || contains(line, "connected")) accumulate(counts.workers, value());
     } else if (line.starts_with("dask_scheduler_clients ")) {
@@ -144,6 +148,7 @@ std::optional<Counts> read_metrics(std::string_view text) {
       counts.connections = value();
     }
   }
+  counts.withdrawn = arrived - *counts.started - not_begun;
   counts.task_seconds = longest_mean(prefixes);
   return has_tasks ? std::optional(counts) : std::nullopt;
 }
@@ -158,7 +163,8 @@ Counts read_counts(std::string_view json) {
           .held = at("memory"),
           .workers = at("workers"),
           .clients = std::max<std::int64_t>(0, at("clients") - 1),  // one is "fire-and-forget"
-          .started = std::nullopt};
+          .started = std::nullopt,
+          .tasks = at("tasks")};
 }
 
 std::int64_t read_held_bytes(std::string_view json) {
@@ -181,6 +187,8 @@ State read_plugin_state(std::string_view json) try {
   state.counts = {.clients = count(reply, "clients"),
                   .started = count(reply, "started"),
                   .connections = count(reply, "connections")};
+  state.plugin_drains = reply.contains("withdrawn");
+  if (state.plugin_drains) state.counts.withdrawn = count(reply, "withdrawn");
   state.page.scheduler_address = reply.at("address");
   for (const auto& group : reply.at("tasks")) {
     state.tasks.push_back(

@@ -1,5 +1,7 @@
 #include "scheduler.hpp"
 
+#include <array>
+
 #include "ebb/io/journal.hpp"
 #include "ebb/io/json.hpp"
 #include "ebb/policy/reader.hpp"
@@ -8,7 +10,6 @@ namespace ebb::probes::dask {
 namespace {
 
 constexpr Duration rediscover_after = 1min;
-constexpr Duration longest_retirement = 10min;
 const std::string plugin_routes = "/ebb/v1/";
 
 }  // namespace
@@ -117,30 +118,46 @@ Task<std::string> Scheduler::next_version(std::string version) {
   co_return io::parse_json(response.body, "the plugin's reply").at("version").dump();
 }
 
-Task<> Scheduler::tell_plugin(std::string verb, Names addresses, Names names) {
-  co_await post(plugin_routes + verb, std::move(addresses), std::move(names));
-}
-
-Task<std::string> Scheduler::post(std::string route, Names addresses, Names names) {
-  io::Json body{{"workers", addresses}};
-  if (!names.empty()) body["names"] = names;
+Task<io::Json> Scheduler::post(std::string route, io::Json body, Duration timeout) {
   io::Request request{.method = "POST",
                       .target = route,
                       .headers = {{"Content-Type", "application/json"}},
                       .body = io::dump_json(body),
-                      .timeout = longest_retirement};
-  io::Response response = co_await send(std::move(request));
-  if (response.status == 200) co_return std::move(response.body);
+                      .timeout = timeout};
+  const io::Response response = co_await send(std::move(request));
+  if (response.status == 200) co_return io::parse_json(response.body, "the reply from " + route);
   api_known_until_ = long_ago;
   throw Failure("{}{} answers with status {}", label_, route, response.status);
 }
 
-Task<Names> Scheduler::retire(Names addresses, bool by_plugin) {
-  const std::string route = by_plugin ? plugin_routes + "retire" : "/api/v1/retire_workers";
-  const io::Json retired =
-      io::parse_json(co_await post(route, addresses, Names()), "the reply to a retirement");
-  std::erase_if(addresses, [&](const std::string& address) { return !retired.contains(address); });
-  co_return addresses;
+Task<std::set<std::string>> Scheduler::retire_by_api(Names addresses) {
+  io::Json body{{"workers", addresses}};
+  co_return read_addresses(co_await post("/api/v1/retire_workers", std::move(body), longest_retirement));
 }
+
+class Scheduler::PluginControl : public Control {
+ public:
+  explicit PluginControl(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+  Task<io::Json> call(std::string op, io::Json arguments, Duration timeout) override {
+    return scheduler_.post(plugin_routes + op, std::move(arguments), timeout);
+  }
+
+  Task<io::Json> tell(Order order, Names addresses) override {
+    static constexpr std::array ops{"reopen", "begin_assigned", "show_stacks", "stay_away"};
+    io::Json arguments{{"workers", addresses}};
+    return call(ops.at(static_cast<std::size_t>(order)), std::move(arguments), longest_retirement);
+  }
+
+  Task<> bar(Names names) override {
+    io::Json arguments{{"names", names}};
+    co_await call("bar", std::move(arguments), scheduler_.timeout_);
+  }
+
+ private:
+  Scheduler& scheduler_;
+};
+
+std::shared_ptr<Control> Scheduler::plugin_control() { return std::make_shared<PluginControl>(*this); }
 
 }  // namespace ebb::probes::dask

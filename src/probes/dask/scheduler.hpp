@@ -2,12 +2,13 @@
 
 #include <filesystem>
 
+#include "control.hpp"
 #include "ebb/probes/dask_probe.hpp"
 #include "ebb/probes/dask_replies.hpp"
 
 namespace ebb::probes::dask {
 
-using io::Task;
+inline constexpr Duration longest_retirement = 10min;
 
 struct Endpoint {
   io::Url url;
@@ -28,22 +29,24 @@ class Scheduler {
   Task<std::int64_t> held_bytes();
   Task<bool> has_api();
   Task<Notebooks> notebooks();
-  // Moves the workers' results away and closes them, running tasks or not. Returns the addresses that went.
-  Task<Names> retire(Names addresses, bool by_plugin);
+  // Moves the workers' results away and removes them, running tasks or not. Returns the addresses that went.
+  Task<std::set<std::string>> retire_by_api(Names addresses);
 
   // Nothing if there is no plugin, or it refuses the token.
   Task<std::optional<State>> plugin_state();
   [[nodiscard]] bool plugin_refuses() const { return plugin_refuses_; }
   // Returns once the plugin's version is another, or after a while.
   Task<std::string> next_version(std::string version);
-  // The names stand for the workers that have yet to join.
-  Task<> tell_plugin(std::string verb, Names addresses, Names names);
+  // It must not outlive this.
+  std::shared_ptr<Control> plugin_control();
 
  private:
+  class PluginControl;
+
   Task<io::Response> send(io::Request request);
   Task<io::Response> ask(std::string route);
   Task<std::string> get(std::string route);
-  Task<std::string> post(std::string route, Names addresses, Names names);
+  Task<io::Json> post(std::string route, io::Json body, Duration timeout);
 
   Transport transport_;
   std::string label_;

@@ -77,7 +77,7 @@ class SlurmProbe : public pool::Probe {
     std::vector<Task<>> calls;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       Member& member = observation.members[i];
-      if (member.busy && contains(question.suspects, member.name))
+      if (member.joined && contains(question.suspects, member.name))
         calls.push_back(listen_for(nodes[i], &member));
       if (is_unexpected(member) && shapes_.contains(member.name))
         calls.push_back(confirm_up(nodes[i], &member));
@@ -131,7 +131,7 @@ class SlurmProbe : public pool::Probe {
     }
   }
 
-  Task<Names> drain(Names workers) override {
+  Task<DrainRefusals> drain(Names workers) override {
     const std::vector<Node> nodes = co_await read(workers);
     // A dynamic node that is stopped while it boots may still register. It then finds itself drained.
     std::erase_if(workers, [&](const std::string& name) {
@@ -148,7 +148,7 @@ class SlurmProbe : public pool::Probe {
     }
     const NodeUpdate drain{.state = "drain", .reason = marks_.draining()};
     co_await controller_->update(std::move(workers), drain);
-    co_return Names{};
+    co_return DrainRefusals();
   }
 
   Task<> forget(Names gone) override {
@@ -251,7 +251,8 @@ class SlurmProbe : public pool::Probe {
                                    node.port.empty() ? configuration_.get("SlurmdPort") : node.port, 1s);
   }
 
-  // Slurm takes minutes to miss a node, so whether one with a job still lives is asked of its slurmd.
+  // Slurm takes minutes to miss a node, so whether one that a list left out still lives is asked of its
+  // slurmd.
   Task<> listen_for(Node node, Member* member) const {
     const bool answers = co_await slurmd_answers(node);
     if (answers) member->heard_at = io::now();

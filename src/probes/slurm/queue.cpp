@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include <boost/container_hash/hash.hpp>
+
 #include "ebb/model/failure.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/slurm/command_output.hpp"
@@ -109,6 +111,9 @@ void QueueReader::read(Queue queue, const Cluster& cluster, Observation& observa
   for (const auto& components : waiting_jobs(queue.jobs, cluster)) {
     const Job& first = *components.front();
     Demand demand{"job " + (components.size() > 1 ? first.heterogeneous_id : first.id)};
+    demand.revision = boost::hash_value(std::tie(
+        first.partitions, first.features, first.reservation, first.required_nodes, first.excluded_nodes,
+        first.min_nodes, first.tasks, first.cpus_per_task, first.memory_per_cpu, first.memory_per_node));
     std::optional<std::string> cause;
     try {
       for (const Job* job : components) {

@@ -33,6 +33,7 @@ std::shared_ptr<policy::ScalerSettings> read_process_scaler(policy::Section& sec
   auto recipe = std::make_shared<process::Recipe>();
   recipe->identity = "process";
   recipe->list_is_exact = true;
+  recipe->stops_at_once = true;
   recipe->command =
       policy::read_command(section.require("command"), policy::worker_placeholders(), policy::RunsAs::worker);
   recipe->env = policy::read_environment(section["env"]);

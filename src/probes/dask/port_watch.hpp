@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ebb/probes/dask_replies.hpp"
+#include "port.hpp"
+
+namespace ebb::probes::dask {
+
+// Whether the scheduler's own port can be reached, and what only that tells. It is asked seldom, and no read
+// waits for it.
+class PortWatch {
+ public:
+  explicit PortWatch(const Connection& connection)
+      : routes_(connection.port_routes), timeout_(connection.timeout) {}
+
+  // Null if no route leads to the scheduler that reports this address.
+  Task<std::shared_ptr<Control>> open(std::string reported);
+  // Empty unless the latest try failed.
+  [[nodiscard]] const std::string& problem() const { return problem_; }
+
+  // Whether to call survey() now. To be asked after each read.
+  bool is_due(const State& state, bool has_workers);
+  // Returns whether it found news.
+  Task<bool> survey(State state);
+
+  void note(const Identity& identity);
+  [[nodiscard]] bool is_closed(const std::string& address) const { return closed_.contains(address); }
+  // Stands in for the count that only /metrics has.
+  [[nodiscard]] std::int64_t withdrawals() const { return withdrawals_; }
+
+ private:
+  Task<> count_withdrawals(std::shared_ptr<Control> control);
+
+  std::function<std::vector<PortRoute>(const std::string&)> routes_;
+  Duration timeout_;
+  std::string last_route_;
+  std::string problem_;
+  Instant surveyed_at_ = long_ago;  // never while a survey runs
+  Instant unserved_since_ = never;  // since tasks have waited with no reason to be seen
+  std::set<std::string> closed_;
+  std::vector<std::size_t> task_digests_;  // sorted
+  std::int64_t withdrawals_ = 0;
+};
+
+}  // namespace ebb::probes::dask

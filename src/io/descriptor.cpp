@@ -11,10 +11,10 @@
 namespace ebb::io {
 namespace {
 
-using Stream = boost::asio::posix::stream_descriptor;
+using AsioDescriptor = boost::asio::posix::stream_descriptor;
 
-Task<bool> wait(int descriptor, Stream::wait_type direction, Instant deadline) {
-  Stream stream(context(), descriptor);  // lent, and handed back below
+Task<bool> wait(int descriptor, AsioDescriptor::wait_type direction, Instant deadline) {
+  AsioDescriptor stream(context(), descriptor);  // lent, and handed back below
   const auto signal = std::make_shared<Signal>();
   stream.async_wait(direction, [signal](const boost::system::error_code&) { signal->notify(); });
   const bool ready = co_await signal->wait_until(deadline);
@@ -34,11 +34,11 @@ int checked(int result, std::string_view what) {
 }
 
 Task<bool> readable(int descriptor, Instant deadline) {
-  return wait(descriptor, Stream::wait_read, deadline);
+  return wait(descriptor, AsioDescriptor::wait_read, deadline);
 }
 
 Task<bool> writable(int descriptor, Instant deadline) {
-  return wait(descriptor, Stream::wait_write, deadline);
+  return wait(descriptor, AsioDescriptor::wait_write, deadline);
 }
 
 }  // namespace ebb::io

@@ -12,7 +12,7 @@ namespace ebb::io {
 namespace websocket = boost::beast::websocket;
 
 struct WebSocket::State {
-  explicit State(const Connection& secured) : connection(secured), stream(*connection.state_->tls) {}
+  explicit State(Connection secured) : connection(std::move(secured)), stream(*connection.state_->tls) {}
 
   void check(const ErrorCode& error) const { connection.state_->check(error); }
 

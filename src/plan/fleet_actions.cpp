@@ -91,6 +91,7 @@ void Fleet::apply_to(Worker& worker, const Action& action, Instant now) {
       return;
     case Verb::keep:
       worker.idle_since = never;
+      worker.drained = true;  // even if the call failed, or an earlier daemon made it
       move(worker, WorkerState::ready, now);
       return;
     case Verb::drain:

@@ -13,6 +13,11 @@ namespace {
 constexpr Duration second_list_after = 2s;
 constexpr Duration longest_list_lag = 1min;
 
+bool should_be_in_list(const Worker& worker, std::size_t scaler, Instant began) {
+  return worker.rules->scaler == scaler && worker.listed && !worker.ended &&
+         worker.state < WorkerState::stopping && began >= worker.requested_at;
+}
+
 }  // namespace
 
 void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Instant began, Instant now) {
@@ -42,21 +47,27 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
                 [&](const auto& entry) { return entry.second + 10 * longest_list_lag < began; });
 }
 
+Names Fleet::omitted_from(std::size_t scaler, const std::vector<Listed>& listing, Instant began) const {
+  std::unordered_set<std::string_view> names;
+  for (const auto& entry : listing) names.insert(entry.name);
+  Names omitted;
+  for (const auto& [name, worker] : workers()) {
+    if (should_be_in_list(worker, scaler, began) && !names.contains(name)) omitted.push_back(name);
+  }
+  return omitted;
+}
+
 // Those that the scheduler has given up too are not counted, so that a true loss of many is believed in the
 // end.
 void Fleet::refuse_if_partial(std::size_t scaler, const std::vector<Listed>& listing, Instant began) const {
   if (blind()) return;
-  std::unordered_set<std::string_view> names;
-  for (const auto& entry : listing) names.insert(entry.name);
-  int expected = 0;
-  int dropped = 0;
-  for (const auto& [name, worker] : workers()) {
-    if (worker.rules->scaler != scaler || !worker.listed || !worker.in_service() || !worker.joined() ||
-        worker.omitted_at != never || began < worker.requested_at)
-      continue;
-    ++expected;
-    if (!names.contains(name)) ++dropped;
-  }
+  const auto counts = [&](const Worker& worker) {
+    return should_be_in_list(worker, scaler, began) && worker.joined() && worker.omitted_at == never;
+  };
+  const auto expected =
+      std::ranges::count_if(workers(), [&](const auto& entry) { return counts(entry.second); });
+  const auto dropped = std::ranges::count_if(omitted_from(scaler, listing, began),
+                                             [&](const std::string& name) { return counts(*find(name)); });
   if (dropped > 1 && 2 * dropped > expected)
     throw Failure("the list leaves out {} of the {} workers that the scheduler has", dropped, expected);
 }
@@ -103,7 +114,7 @@ void Fleet::note_listed(Worker& worker, const Listed& entry, Instant now) {
   worker.omitted_at = worker.omitted_again_at = never;
   worker.lost = false;
   if (!entry.ended) worker.unseen_since = never;
-  worker.space = entry.space;
+  if (!entry.vanished) worker.space = entry.space;
   if (!std::exchange(worker.listed, true)) record(worker, now);
   worker.remark = entry.remark;
   worker.stalled = !entry.problem.empty();
@@ -118,6 +129,7 @@ void Fleet::note_listed(Worker& worker, const Listed& entry, Instant now) {
   }
   if (entry.ended) {
     worker.ended = true;
+    worker.vanished = entry.vanished;
     worker.omitted_at = now;
     lose(worker, entry.problem, entry.failed, now);
   } else if (!entry.problem.empty() && entry.problem != worker.problem && worker.in_service()) {
@@ -148,12 +160,12 @@ void Fleet::note_omitted(Worker& worker, Instant began, Instant now) {
   }
 }
 
-// An exact list's omission needs no drain, once the scheduler has the worker no more or cannot be asked.
+// An exact list's omission needs no drain, once the scheduler has the worker no more.
 void Fleet::end_if_vanished(Worker& worker, Instant now) {
   if (worker.ended || worker.omitted_again_at == never ||
       !policy_->scalers[worker.rules->scaler]->list_is_exact)
     return;
-  if (read_failed_ ? worker.has_work() : !observed_ || worker.joined()) return;
+  if (blind() || worker.joined()) return;
   worker.ended = worker.vanished = true;
   if (!worker.lost) lose(worker, "it no longer exists", false, now);
 }

@@ -31,9 +31,6 @@ void Fleet::observe(Observation observation) {
 void Fleet::observe_failed(Instant now, bool silent) {
   read_failed_ = true;
   usage_.failed(silent, now);
-  for (auto& [name, worker] : roster_.edit_all()) {
-    if (worker.state != WorkerState::gone) end_if_vanished(worker, now);
-  }
 }
 
 // Whether nothing that ebb could start is going to run the waiting work.

@@ -101,6 +101,8 @@ Plan make_plan(const Fleet& fleet, const Conditions& conditions, Instant now) {
       scale_up(pass);
     }
     shepherd(pass);
+  } else if (!fleet.blind()) {
+    reopen_half_drained(pass);
   }
   note_rivals(pass);
   pass.plan.budget = conditions.finances.budget;

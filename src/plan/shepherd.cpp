@@ -34,7 +34,20 @@ class Shepherd {
     }
   }
 
+  void reopen_all() {
+    for (const auto& seat : pass_.seats) reopen(*seat.worker);
+  }
+
  private:
+  // A drain that removes workers cannot be left half done: tasks wait on a closed worker, and so does a
+  // shuffle.
+  void reopen(const Worker& worker) {
+    if (!pass_.observation.drain_removes() || !worker.joined()) return;
+    if (worker.state == WorkerState::ready && worker.drained) admit_if_closed(worker);
+    if (worker.state == WorkerState::draining && may_call(worker) && pass_.read_since(worker.settled_at))
+      pass_.act(Verb::keep, worker, "its drain cannot go on for now");
+  }
+
   // Results can move only to a worker that stays. If none would, the last one used stays for them.
   void choose_heir() {
     if (std::ranges::none_of(pass_.seats, [](const Seat& seat) { return seat.worker->holds_results(); }))
@@ -91,7 +104,10 @@ class Shepherd {
     if (worker.ended) return stop_at_once(worker, worker.in_service() ? "it has ended" : worker.stop_reason);
     if (goes_with_its_cluster(worker)) return stop_at_once(worker, "its cluster is being deleted");
     if (pass_.fleet.blind()) return tend_blind(worker);
-    if (!pass_.can_see(worker)) return "held, because its scaler's list cannot be read";
+    if (!pass_.can_see(worker)) {
+      reopen(worker);
+      return "held, because its scaler's list cannot be read";
+    }
     if (worker.omitted_again_at != never) pass_.read_since(worker.omitted_again_at);
     if (worker.source != pass_.policy.probe->identity && !worker.lost) {
       return "held, because it was started for another scheduler; `ebb drain` with its name stops it";
@@ -295,5 +311,7 @@ class Shepherd {
 }  // namespace
 
 void shepherd(Pass& pass) { Shepherd(pass).run(); }
+
+void reopen_half_drained(Pass& pass) { Shepherd(pass).reopen_all(); }
 
 }  // namespace ebb::plan

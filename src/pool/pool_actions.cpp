@@ -32,19 +32,27 @@ void Pool::evacuate(Names members) {
 Task<> Pool::move_results(Self /*self*/, Names members) {
   const auto probe = probe_;
   std::vector<Admission> admissions;
-  for (const auto& name : members) admissions.push_back({name, ""});
+  for (const Member* member : fleet_.others()) {
+    if (member->gate != Gate::fenced && contains(members, member->name))
+      admissions.push_back({member->name, ""});
+  }
   try {
     co_await probe->drain(std::move(members));
   } catch (const std::exception& error) {
     io::log(policy_->name, {Level::debug, "call_failed",
                             fmt::format("cannot move results off a cordoned node: {}", error.what())});
   }
-  try {
-    co_await probe->admit(std::move(admissions));
-  } catch (const std::exception& error) {
-    io::log(policy_->name,
-            {Level::error, "call_failed",
-             fmt::format("cannot put a worker on a cordoned node back to work: {}", error.what())});
+  io::Fault fault(policy_->name, "call_failed");
+  while (!closed_) {
+    try {
+      co_await probe->admit(admissions);
+      fault.clear("the workers on the cordoned node take tasks again");
+      break;
+    } catch (const std::exception& error) {
+      fault.raise(fmt::format("cannot put a worker on a cordoned node back to work: {}; will keep trying",
+                              error.what()));
+    }
+    co_await io::sleep_for(5s);
   }
   evacuating_ = false;
 }

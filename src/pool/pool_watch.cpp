@@ -90,7 +90,15 @@ Task<> Pool::list_loop(Self /*self*/, std::shared_ptr<Supply> supply) {
     const Instant began = io::now();
     supply->changed = false;
     try {
-      const std::vector<Listed> listing = co_await supply->scaler->list();
+      std::vector<Listed> listing = co_await supply->scaler->list();
+      if (supply->retired) break;
+      const Names omitted = fleet_.omitted_from(supply->index, listing, began);
+      for (const auto& name : omitted) {
+        const bool has_ended = co_await supply->scaler->has_ended(name);
+        if (has_ended)
+          listing.push_back(
+              {.name = name, .ended = true, .vanished = true, .problem = "it no longer exists"});
+      }
       if (supply->retired) break;
       fleet_.listed(supply->index, listing, began, io::now());
       supply->fault.clear("the workers can be listed again");

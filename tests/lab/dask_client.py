@@ -55,20 +55,23 @@ def parent(folder, name, secedes):
     """Submits a child once told to, and waits for it."""
     task(folder, name)
     with worker_client(separate_thread=secedes) as inner:
-        return inner.submit(task, folder, "child", key="task-child").result()
+        child = inner.submit(task, folder, "child", key="task-child")
+        result = child.result()
+        child.release()  # or the older release keeps it until Python collects garbage
+        return result
 
 
-def rechunk(gated):
-    """A P2P rechunk of 12 blocks, of which the last loads like the task named `gated`."""
+def rechunk(gated, blocks=12):
+    """A P2P rechunk whose last block loads like the task named `gated`."""
     import dask.array
 
     def load(block, folder, block_id=None):
-        if block_id == (11, 0):
+        if block_id == (blocks - 1, 0):
             task(folder, gated)
         return block
 
     dask.config.set({"array.chunk-size": "10KiB"})  # or Dask would first merge the blocks
-    ones = dask.array.ones((120, 120), chunks=(10, 120))
+    ones = dask.array.ones((120, 120), chunks=(120 // blocks, 120))
     loaded = ones.map_blocks(load, sys.argv[2], meta=ones._meta)
     futures["shuffle"] = client.compute(loaded.rechunk((120, 10), method="p2p").sum())
 

@@ -4,7 +4,7 @@ import subprocess
 import threading
 
 import pytest
-from lab.base import footprint, lines_of, throughout, until
+from lab.base import footprint, lines_of, script, throughout, until
 from lab.dask import WAYS, Dask, machines
 
 WAIT = "until [[ -e {} ]]; do sleep 0.1; done".format
@@ -112,6 +112,48 @@ def test_a_closed_worker_finishes_the_tasks_that_it_was_given(ebb, folder, optio
     dask.client.finish("b")
     until(lambda: dask.client.runs() == ["a", "b", "c"])
     assert dask.closed_workers() == [only]
+
+
+@pytest.mark.parametrize("options", [{}, {"version": "debian"}, WAYS["plugin only"]], ids=str)
+def test_a_task_that_is_pinned_to_a_closed_worker_runs_before_that_leaves(ebb, folder, options):
+    dask = Dask(folder, **options)
+    ebb.start(dask.pool(max=2))
+    dask.client.submit("a")
+    (leaving,) = until(lambda: ebb.workers(busy=True))
+    dask.client.submit("pinned", workers=leaving)
+    until(lambda: dask.client.eval("sum(map(len, client.processing().values()))") == 2)
+    ebb.run("drain", "work", leaving)
+    until(dask.closed_workers)
+    dask.client.finish("a", "pinned")
+    until(lambda: leaving not in ebb.workers())
+    assert dask.client.runs() == ["a", "pinned"] == dask.client.results()
+
+
+@pytest.mark.parametrize("hold", ["pause", "failing list"])
+def test_a_hold_leaves_no_worker_half_drained(ebb, dask, folder, hold):
+    pool = machines(dask, folder, max=1)
+    pool["scaler"] |= {"list": [script(folder / "list", "[[ ! -e fail ]] && ls up")], "list_every": "200ms"}
+    ebb.start(pool)
+    dask.client.submit("a")
+    (leaving,) = until(lambda: ebb.workers(busy=True))
+    ebb.run("drain", "work", leaving)
+    until(dask.closed_workers)
+    ebb.run("pause", "work") if hold == "pause" else (folder / "fail").touch()
+    dask.client.submit("b")
+    dask.client.finish("a", "b")
+    until(lambda: dask.client.runs() == ["a", "b"])
+    dask.client.release()
+    ebb.run("resume", "work") if hold == "pause" else (folder / "fail").unlink()
+    until(lambda: not ebb.workers())
+
+
+def test_a_nanny_that_cannot_be_reached_holds_up_no_drain(ebb, dask):
+    ebb.start(dask.pool(min=1, nanny=True))
+    until(lambda: ebb.workers(state="ready"))
+    wrong = "lambda dask_scheduler: [setattr(each, 'nanny', 'none://x') for each in dask_scheduler.workers.values()]"
+    dask.client.eval(f"client.run_on_scheduler({wrong})")
+    ebb.run("drain", "work")
+    until(lambda: not ebb.workers())
 
 
 def test_a_worker_that_is_no_longer_needed_joins_before_it_is_stopped(ebb, dask, folder):

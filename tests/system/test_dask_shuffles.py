@@ -43,7 +43,8 @@ def test_a_grace_that_ran_out_on_held_results_does_not_end_in_a_shuffle(ebb, fol
     dask.client.eval("__import__('dask.array') and client.run(exec, 'import dask.array') and 1")
     until(lambda: not ebb.workers(busy=True))
     throughout(2, lambda: dask.client.results() == ["a", "b", "c"])
-    dask.client.eval("rechunk('slow')")
+    # With so few blocks, one worker is owed a part of the output and holds nothing that the scheduler shows.
+    dask.client.eval("rechunk('slow', blocks=2)")
     until(lambda: has_begun(dask))
     dask.client.eval("[futures.pop(name) for name in 'abc'] and 1")
     throughout(4, lambda: not dask.restarted_shuffles())

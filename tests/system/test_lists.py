@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from lab.base import lines_of, processes, script, throughout, until
 from lab.dask import machines
+from lab.proxy import Proxy
 from lab.slurm import QUICK, Slurm
 
 
@@ -111,6 +112,31 @@ def test_a_list_that_drops_most_workers_has_failed_until_the_scheduler_agrees(eb
     for pid in dask.worker_processes():
         os.kill(pid, signal.SIGKILL)
     until(lambda: sorted(lines_of(folder / "stops")) == workers)
+
+
+def test_an_empty_squeue_stops_no_worker_while_its_scheduler_cannot_be_read(
+    ebb, dask, slurm, folder, monkeypatch
+):
+    (folder / "bin").mkdir()
+    script(folder / "bin/squeue", f'[[ -e {folder}/lie && $* != *--name=* ]] || exec /usr/bin/squeue "$@"')
+    monkeypatch.setenv("PATH", f"{folder}/bin:{os.environ['PATH']}")
+    slurm.lab("node-start", "small-1")
+    proxy = Proxy(dask.url)
+    pool = dask.pool(probe={"type": "dask", "url": proxy.url})
+    pool["scaler"] |= {"type": "slurm_job", "list_every": "200ms", "options": ["--nodelist=small-1"]}
+    ebb.start(pool)
+    dask.client.submit("a")
+    workers = until(lambda: ebb.workers(busy=True))
+    throughout(1, lambda: ebb.workers(busy=True))
+    proxy.fault = lambda request: request.reply(503)
+    ebb.stop()
+    (folder / "lie").touch()
+    ebb.start()
+    throughout(3, lambda: ebb.workers() == workers)
+    proxy.fault = None
+    throughout(3, lambda: ebb.workers() == workers)
+    dask.client.finish("a")
+    assert dask.client.results() == dask.client.runs() == ["a"]
 
 
 def test_a_busy_dask_worker_that_is_unlisted_and_silent_is_kept(ebb, dask, folder):

@@ -61,6 +61,7 @@ struct Listed {
   bool queued = false;       // it waits for its provider, and neither boots nor costs yet
   bool stopping = false;
   bool ended = false;        // it will never work again, and only its remains are left
+  bool vanished = false;     // it ended at some time since the last list
   bool failed = false;       // it ended by a fault of its own
   std::string problem{};     // why it ended, or why it does not come up
   std::string must_leave{};  // why its provider wants it gone

@@ -77,6 +77,9 @@ class Fleet {
   [[nodiscard]] const Roster& roster() const { return roster_; }
   [[nodiscard]] const Roster::Workers& workers() const { return roster_.all(); }
   [[nodiscard]] const Worker* find(std::string_view name) const { return roster_.find(name); }
+  // The workers that the scaler has listed before, and that this listing leaves out.
+  [[nodiscard]] Names omitted_from(std::size_t scaler, const std::vector<Listed>& listing,
+                                   Instant began) const;
   [[nodiscard]] const Forecasts& forecasts() const { return forecasts_; }
   [[nodiscard]] const Forecast& forecast(std::string_view shape) const;
   // The latest that succeeded, which is out of date while blind.

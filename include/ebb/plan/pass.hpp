@@ -93,5 +93,7 @@ void sort_best_first(const Pass& pass, std::vector<Seat*>& seats);
 void scale_up(Pass& pass);
 // Moves each worker a step along: into service, or out through a drain, a fresh read and a stop.
 void shepherd(Pass& pass);
+// All that a paused pool does.
+void reopen_half_drained(Pass& pass);
 
 }  // namespace ebb::plan

@@ -30,6 +30,8 @@ class Scaler {
   virtual Task<> stop(Batch batch) = 0;
   // Changes nothing. Names that are not ours may be among them.
   virtual Task<std::vector<Listed>> list() = 0;
+  // Whether the provider says in so many words that a worker which a list left out no longer exists.
+  virtual Task<bool> has_ended(std::string /*omitted*/) { co_return false; }
   virtual Task<Findings> check(std::vector<Batch> samples) = 0;
 
   // The most names in one call.

@@ -12,6 +12,8 @@
 // What a Dask scheduler's routes say. Each reader throws Failure rather than guess.
 namespace ebb::probes::dask {
 
+inline constexpr double pauses_at = 0.8;  // of a worker's memory, by Dask's default
+
 struct Counts {
   std::int64_t runnable = 0;  // running, or able to
   std::int64_t held = 0;      // results

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from distributed import Scheduler, Worker
-from distributed.comm import Comm
+from distributed.comm.core import Comm
 from distributed.core import Status
 from distributed.protocol.pickle import dumps
 from distributed.worker_state_machine import PauseEvent, UnpauseEvent
@@ -58,6 +58,7 @@ class Calls:
                 "nanny": worker.nanny,
                 "last_seen": worker.last_seen,
                 "nthreads": worker.nthreads,
+                "memory_limit": worker.memory_limit,
                 "metrics": {key: worker.metrics.get(key) for key in ("task_counts", "memory")},
             }
             for address, worker in self.scheduler.workers.items()

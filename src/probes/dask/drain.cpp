@@ -18,14 +18,15 @@ constexpr double growth_at_rest = 1 << 20;
 // it, so it takes two.
 class RestWatch {
  public:
-  explicit RestWatch(const WorkerStatus& at_close) : latest_(at_close) {}
+  explicit RestWatch(WorkerStatus at_close) : latest_(std::move(at_close)) {}
 
   void note(const WorkerStatus& status) {
     if (status.heard_at == latest_.heard_at) return;
     is_silent_ = false;
     is_working_ = status.executing + status.seceded > 0 || !status.closed;
     const bool grows = calm_heartbeats_ > 0 && status.memory > latest_.memory + growth_at_rest;
-    calm_heartbeats_ = is_working_ ? 0 : (grows ? 1 : calm_heartbeats_ + 1);
+    if (grows) calm_heartbeats_ = 0;
+    calm_heartbeats_ = is_working_ ? 0 : calm_heartbeats_ + 1;
     latest_ = status;
   }
 
@@ -38,9 +39,13 @@ class RestWatch {
     return calm_heartbeats_ >= 2 && static_cast<double>(assigned) <= latest_.not_begun;
   }
 
-  // Dask lets a closed worker begin nothing, and a running task may be waiting for one of those.
-  [[nodiscard]] bool holds_tasks_back() const {
-    return is_working_ && latest_.not_begun > 0 && latest_.executing < latest_.threads;
+  // Dask lets a closed worker begin nothing. A running task may be waiting for one of those that it was
+  // given, and one may be pinned to it. But a long queue is served sooner by other workers, and so is one
+  // that lacks memory.
+  [[nodiscard]] bool should_begin_more() const {
+    const bool is_full = latest_.memory_limit > 0 && latest_.memory >= pauses_at * latest_.memory_limit;
+    return !is_silent_ && !is_full && latest_.not_begun > 0 && latest_.executing < latest_.threads &&
+           (is_working_ || latest_.not_begun <= latest_.threads);
   }
 
  private:
@@ -59,7 +64,7 @@ class DrainStep {
 
   Task<DrainRefusals> run() {
     co_await look();
-    if (const Names absent = not_joined(); !absent.empty()) co_await control_->bar(absent);
+    co_await bar(not_joined());
     co_await keep_those_in_use();
     if (!addresses(leaving_, is_open).empty()) {
       co_await keep_those_needed_for_room();
@@ -74,8 +79,7 @@ class DrainStep {
     // Last, so that the least time is left for a shuffle to begin in.
     co_await keep_those_in_use();
     co_await retire(addresses(leaving_, any), true);
-    const Names removed(leaving_.begin(), leaving_.end());
-    if (!removed.empty()) co_await control_->bar(removed);
+    co_await bar(Names(leaving_.begin(), leaving_.end()));
     co_return refusals_;
   }
 
@@ -110,14 +114,22 @@ class DrainStep {
     return {absent.begin(), absent.end()};
   }
 
+  // Only ebb's own names are never used again.
+  Task<> bar(Names names) {
+    std::erase_if(names, [&](const std::string& name) { return !tools_.naming.owns(name); });
+    if (!names.empty()) co_await control_->bar(std::move(names));
+  }
+
   Task<> look() {
     identity_ = read_identity(co_await control_->call("identity", io::Json::object(), tools_.timeout));
-    tools_.on_identity(identity_);
+    tools_.port->note(identity_);
   }
 
   void note_open(const Workers& workers) {
-    for (const auto& address : addresses(workers, any)) identity_.workers[address].closed = false;
-    tools_.on_identity(identity_);
+    for (const auto& address : addresses(workers, is_closed)) {
+      identity_.workers[address].closed = false;
+      tools_.port->expect(address, false);
+    }
   }
 
   // Nothing if it is not allowed.
@@ -171,6 +183,7 @@ class DrainStep {
   Task<> retire(Names those, bool remove) {
     if (those.empty()) co_return;
     has_retired_ = true;
+    for (const auto& address : those) tools_.port->expect(address, true);
     io::Json arguments{{"workers", those}, {"close_workers", remove}, {"remove", remove}};
     const auto retired =
         read_addresses(co_await control_->call("retire_workers", std::move(arguments), longest_retirement));
@@ -223,14 +236,18 @@ class DrainStep {
     std::int64_t assigned = 0;
     for (const auto& row : state.page.rows) assigned += row.processing;
     if (state.counts.runnable > assigned) co_await keep_those_that_wait(std::move(working));
+
     Names held_back;
+    for (const auto& [address, watch] : watches) {
+      if (watch.should_begin_more()) held_back.push_back(address);
+    }
+    const auto begun = co_await tell_unless_blocked(Order::begin_assigned, std::move(held_back));
     for (const auto& row : state.page.rows) {
       const auto watch = watches.find(row.address);
-      if (watch != watches.end() && watch->second.holds_tasks_back()) held_back.push_back(row.address);
-      if (watch == watches.end() || !watch->second.is_at_rest(row.processing))
+      if (watch == watches.end() || !watch->second.is_at_rest(row.processing) ||
+          (begun && watch->second.should_begin_more()))
         leaving_.erase(std::string(worker_of(tools_.naming, row.name)));
     }
-    co_await tell_unless_blocked(Order::begin_assigned, std::move(held_back));
   }
 
   std::shared_ptr<Control> control_;

@@ -2,6 +2,7 @@
 
 #include "control.hpp"
 #include "ebb/model/worker.hpp"
+#include "port_watch.hpp"
 #include "room.hpp"
 #include "scheduler.hpp"
 
@@ -12,7 +13,7 @@ struct DrainTools {
   Naming naming;
   Duration timeout{};
   std::function<Task<State>()> read;
-  std::function<void(const Identity&)> on_identity;
+  PortWatch* port = nullptr;
 };
 
 // Three of the intervals between heartbeats that Dask gives a cluster of this size, or more.

@@ -36,7 +36,8 @@ WorkerStatus read_status(const io::Json& worker) {
           .executing = tasks("executing"),
           .seceded = tasks("long-running"),
           .not_begun = tasks("ready") + tasks("constrained") + tasks("waiting"),
-          .memory = number_at(worker, {"metrics", "memory"})};
+          .memory = number_at(worker, {"metrics", "memory"}),
+          .memory_limit = number_at(worker, {"memory_limit"})};
 }
 
 }  // namespace

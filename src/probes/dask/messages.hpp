@@ -28,6 +28,7 @@ struct WorkerStatus {
   double seceded = 0;
   double not_begun = 0;
   double memory = 0;
+  double memory_limit = 0;
 };
 
 struct Identity {

@@ -7,6 +7,7 @@ namespace ebb::probes::dask {
 namespace {
 
 constexpr Duration longest_dial = 3s;
+constexpr Duration longest_pause = 1h;  // between two calls
 // A worker answers only between two steps of a task that holds Python's lock.
 constexpr Duration longest_order = 2min;
 
@@ -61,6 +62,8 @@ class Port : public Control {
   Task<io::Json> tell(Order order, Names addresses) override {
     io::Json arguments{
         {"msg", message_for(order)}, {"workers", addresses}, {"nanny", order == Order::stay_away}};
+    // A nanny's port may be shut, and no drain depends on these two.
+    if (order == Order::stay_away || order == Order::show_stacks) arguments["on_error"] = "ignore";
     io::Json replies = co_await call("broadcast", std::move(arguments), longest_order);
     for (const auto& reply : replies) throw_if_error(reply, "run");
     co_return replies;
@@ -71,7 +74,9 @@ class Port : public Control {
     stream_->allow(timeout);
     co_await stream_->write(frame_message(message));
     const std::size_t length = read_length(co_await take(length_size));
-    co_return read_message(co_await take(length));
+    const std::string bytes = co_await take(length);
+    stream_->allow(longest_pause);
+    co_return read_message(bytes);
   }
 
   // Memory is taken as the bytes come, not on the peer's word.

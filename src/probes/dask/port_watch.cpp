@@ -9,6 +9,7 @@ namespace {
 
 constexpr Duration retry_after = 10s;
 constexpr Duration retry_when_empty = 5min;
+constexpr Duration routine_survey_every = 1min;
 constexpr Duration survey_every = 1500ms;
 constexpr std::int64_t most_tasks_to_compare = 10'000;
 
@@ -53,12 +54,14 @@ bool PortWatch::is_due(const State& state, bool has_workers) {
   if (!std::ranges::all_of(rows, is_idle)) task_digests_.clear();
 
   if (surveyed_at_ == never) return false;
-  bool due = has_workers && surveyed_at_ == long_ago;
+  const bool is_routine =
+      surveyed_at_ == long_ago || (state.counts.runnable > 0 && now > surveyed_at_ + routine_survey_every);
+  bool due = now > confirm_at_ || (has_workers && is_routine);
   if (!problem_.empty())
     due = now > surveyed_at_ + (has_workers ? retry_after : retry_when_empty);
-  else if (unserved && now > unserved_since_ + 1s)
+  else if (!due && unserved && now > unserved_since_ + 1s)
     due = now > surveyed_at_ + std::max<Duration>(survey_every, 20ms * rows.size());
-  if (due) surveyed_at_ = never;
+  if (due) surveyed_at_ = confirm_at_ = never;
   return due;
 }
 
@@ -82,6 +85,14 @@ void PortWatch::note(const Identity& identity) {
   for (const auto& [address, status] : identity.workers) {
     if (status.closed) closed_.insert(address);
   }
+}
+
+void PortWatch::expect(const std::string& address, bool closed) {
+  if (closed)
+    closed_.insert(address);
+  else
+    closed_.erase(address);
+  confirm_at_ = io::now() + survey_every;
 }
 
 // While no task runs, one that had no result and is there no more has been withdrawn.

@@ -23,6 +23,9 @@ class PortWatch {
   Task<bool> survey(State state);
 
   void note(const Identity& identity);
+  // Of a call that closes or reopens a worker. The next survey comes soon, and tells whether it did.
+  void expect(const std::string& address, bool closed);
+  [[nodiscard]] bool has_closed_workers() const { return !closed_.empty(); }
   [[nodiscard]] bool is_closed(const std::string& address) const { return closed_.contains(address); }
   // Stands in for the count that only /metrics has.
   [[nodiscard]] std::int64_t withdrawals() const { return withdrawals_; }
@@ -35,6 +38,7 @@ class PortWatch {
   std::string last_route_;
   std::string problem_;
   Instant surveyed_at_ = long_ago;  // never while a survey runs
+  Instant confirm_at_ = never;
   Instant unserved_since_ = never;  // since tasks have waited with no reason to be seen
   std::set<std::string> closed_;
   std::vector<std::size_t> task_digests_;  // sorted

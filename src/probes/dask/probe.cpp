@@ -90,7 +90,8 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     Names names;
     for (const auto& worker : workers) names.push_back(worker.name);
     const auto control = co_await open_control();
-    if (control) co_await reopen_workers(control, tools(), std::move(names));
+    if (control) co_return co_await reopen_workers(control, tools(), std::move(names));
+    if (port_.has_closed_workers()) throw Failure("{}", port_.problem());
   }
 
   Task<pool::Findings> check() override {
@@ -182,8 +183,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
   }
 
   DrainTools tools() {
-    return {naming_, connection_.timeout, [this] { return read(true); },
-            [this](const Identity& identity) { port_.note(identity); }};
+    return {naming_, connection_.timeout, [this] { return read(true); }, &port_};
   }
 
   void add_way_of_draining(const State& state, Observation& observation) const {

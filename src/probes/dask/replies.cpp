@@ -14,7 +14,6 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr double largest_count = 1e17;
-constexpr double pauses_at = 0.8;  // of a worker's memory, by Dask's default
 
 std::int64_t count_in(std::string_view text, std::string_view where) {
   const auto number = to_number(trim(text));

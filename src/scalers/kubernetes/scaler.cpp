@@ -111,6 +111,12 @@ class KubernetesScaler : public pool::Scaler, public std::enable_shared_from_thi
     co_return listing;
   }
 
+  // A pod also drops out of the watch when its labels are edited.
+  Task<bool> has_ended(std::string omitted) override {
+    const auto pod = co_await client_->find(path_of(omitted));
+    co_return !pod;
+  }
+
   Task<pool::Findings> check(std::vector<Batch> samples) override {
     connect();
     auto rights = kube::Protection::rights(scope());

@@ -65,6 +65,9 @@ class PlainScaler : public pool::Scaler, public std::enable_shared_from_this<Pla
     co_return listing;
   }
 
+  // The list is this machine's own word.
+  Task<bool> has_ended(std::string /*omitted*/) override { co_return true; }
+
   Task<pool::Findings> check(std::vector<Batch> samples) override {
     const io::Command command = command_for(samples.at(0));
     co_return pool::Findings{

@@ -120,6 +120,9 @@ class UnitScaler : public pool::Scaler {
     co_return listing;
   }
 
+  // The list is this machine's own word.
+  Task<bool> has_ended(std::string /*omitted*/) override { co_return true; }
+
   Task<pool::Findings> check(std::vector<Batch> /*samples*/) override {
     co_await systemctl("cat", "check");
     co_return pool::Findings{{Level::info, "ebb-worker@.service is installed"}};

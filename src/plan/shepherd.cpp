@@ -265,6 +265,9 @@ class Shepherd {
   }
 
   bool is_about_to_join(const Worker& worker) {
+    // One that was found running may as well have left already.
+    if (worker.adopted && pass_.scaler_of(worker).stops_at_once && pass_.observation.demand.empty())
+      return false;
     return worker.phase == Phase::boot && worker.state != WorkerState::stopping && !worker.lost &&
            !worker.stalled && worker.launch != Launch::failed &&
            !pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);

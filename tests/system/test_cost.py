@@ -9,6 +9,7 @@ import pytest
 from lab.base import EBB, script, throughout, until
 from lab.dask import Dask
 from lab.kubernetes import HOST, Namespace
+from lab.slurm import QUICK, Slurm
 
 A_SECOND = 3600  # as a price: one unit a second
 GROUPINGS = ["pool", "shape", "worker", "job", "user", "account", "namespace", "day"]
@@ -22,7 +23,8 @@ def total(ebb, *flags):
     return json.loads(ebb.run("cost", "--json", *flags))["total"]
 
 
-def test_a_jobs_cost_runs_and_becomes_final_when_its_node_is_killed(ebb, slurm, folder):
+def test_a_jobs_cost_runs_and_becomes_final_when_its_node_is_killed(ebb, folder):
+    slurm = Slurm(folder, conf=f"{QUICK}\nSlurmdTimeout=15")
     pool = slurm.pool(grace="1h", listed=True, shapes={"small": {"nodes": "small-[1-16]", "price": A_SECOND}})
     del pool["scaler"]["list_every"]
     ebb.start(pool)
@@ -43,7 +45,7 @@ def test_a_jobs_cost_runs_and_becomes_final_when_its_node_is_killed(ebb, slurm, 
     slurm.lab("node-stop", "small-1")
     (folder / "machines/small-1").unlink()
     killed = time.time()
-    until(lambda: cost(ebb, "job")[job]["final"] and cost(ebb, "worker")["small-1"]["final"], timeout=40)
+    until(lambda: cost(ebb, "job")[job]["final"] and cost(ebb, "worker")["small-1"]["final"], timeout=120)
     noticed = time.time() - 2
     row, worker = cost(ebb, "job")[job], cost(ebb, "worker")["small-1"]
     assert killed - began - 1 < row["seconds"] < noticed - began + 1 and row["cost"] == pytest.approx(

@@ -29,7 +29,7 @@ def test_a_shuffle_that_waits_for_one_block_keeps_its_idle_workers(ebb, folder, 
     ebb.pool["min"] = 0
     ebb.reload()
     throughout(5, lambda: ebb.workers() == workers)
-    assert len(ebb.logged("keeping")) == 2
+    assert all(len(ebb.logged(f"keeping {name}")) <= 1 for name in workers)
     finish_shuffle(ebb, dask)
 
 

@@ -53,7 +53,7 @@ def test_metrics_follow_a_pool_through_its_life_and_its_faults(ebb, dask, folder
         "stop": [
             script(
                 folder / "stop",
-                "[[ -e up/$1 ]] || exit 0\n[[ -e may-stop ]] && kill -9 $(<up/$1) && rm up/$1",
+                "[[ -e up/$1 ]] || exit 0\n[[ -e may-stop ]] || exit 1\nkill -9 $(<up/$1); rm up/$1",
             ),
             "{name}",
         ],

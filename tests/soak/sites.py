@@ -180,9 +180,10 @@ class DaskWithRealWork(DaskSite):
 class SlurmOnMachines(Site):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        # A requeued job waits for its credential to expire.
+        # A vanished node keeps its job until SlurmdTimeout. That then waits for its credential to expire.
         self.slurm = Slurm(
-            folder, conf=f"{QUICK}\nAuthInfo=socket={folder}/slurm/munge/socket,cred_expire=20"
+            folder,
+            conf=f"{QUICK}\nAuthInfo=socket={folder}/slurm/munge/socket,cred_expire=20\nSlurmdTimeout=30",
         )
         note = f"$1 $SLURMD_NODENAME $EPOCHREALTIME >>{self.diary}"
         self.job = script(folder / "work", f"echo began {note}\nsleep $2\necho ended {note}")

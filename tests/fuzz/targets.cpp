@@ -122,6 +122,7 @@ void dask_messages(std::string_view bytes) {
   unless_refused([&] { dask::read_identity(reply); });
   unless_refused([&] { dask::read_addresses(reply); });
   dask::read_waits_for_cluster(reply);
+  unless_refused([&] { dask::read_clients_without_user(reply); });
   unless_refused([&] { dask::read_shuffling(reply); });
 }
 

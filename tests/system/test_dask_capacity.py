@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from lab.base import script, throughout, until
-from lab.dask import Dask
+from lab.dask import Client, Dask
 
 
 @pytest.mark.parametrize("most", [1, 10])
@@ -83,3 +83,18 @@ def test_an_idle_worker_with_an_actor_stays_and_is_logged_once(ebb, folder, opti
     assert dask.client.eval("[actor.total().result() for actor in futures.values()]") == [2, 2]
     dask.client.process.kill()
     until(lambda: not ebb.workers())
+
+
+@pytest.mark.parametrize("version", ["current", "debian"])
+def test_only_a_user_keeps_workers_for_min_while_connected(ebb, folder, version):
+    dask = Dask(folder, version)
+    ebb.start(dask.pool(min_while_connected=1))
+    dask.client.eval("client.submit(lambda: __import__('distributed').get_client().id).result()")
+    dask.client.eval("client.publish_dataset(kept=client.submit(int)) or client.unpublish_dataset('kept')")
+    workers = until(lambda: len(ebb.workers()) == 1 and ebb.workers(state="ready"))
+    throughout(5, lambda: ebb.workers(state="ready") == workers)
+    dask.client.process.kill()
+    until(lambda: not ebb.workers(), 20)
+    throughout(3, lambda: not ebb.workers())
+    Client(dask.python, dask.address, folder, dask.log)
+    until(ebb.workers)

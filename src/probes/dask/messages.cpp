@@ -89,6 +89,18 @@ std::set<std::string> read_addresses(const io::Json& reply) {
   return addresses;
 }
 
+std::int64_t read_clients_without_user(const io::Json& reply) {
+  const io::Json& clients = io::at(reply, {"scheduler", "clients"});
+  if (!clients.is_object()) throw Failure("its reply names no clients");
+  std::int64_t count = 0;
+  for (const auto& [name, client] : clients.items()) {
+    for (const char* prefix : {"Client-worker-", "published-", "queue-", "variable-"}) {
+      if (name.starts_with(prefix)) ++count;
+    }
+  }
+  return count;
+}
+
 bool read_waits_for_cluster(const io::Json& reply) {
   for (const auto& frames : reply) {
     for (const auto& frame : frames) {

@@ -39,6 +39,8 @@ struct Identity {
 Identity read_identity(const io::Json& reply);
 // Of a list, or of a map's keys.
 std::set<std::string> read_addresses(const io::Json& reply);
+// From `get_cluster_state`: how many clients stand for a worker, a dataset, a queue or a variable.
+std::int64_t read_clients_without_user(const io::Json& reply);
 // From one worker's `call_stack`: whether a task is blocked in a call to its cluster.
 bool read_waits_for_cluster(const io::Json& reply);
 // From `get_task_prefix_states`: whether a shuffle has begun, or may at any moment.

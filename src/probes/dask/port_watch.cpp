@@ -53,31 +53,34 @@ bool PortWatch::is_due(const State& state, bool has_workers) {
   unserved_since_ = unserved ? std::min(unserved_since_, now) : never;
   if (!std::ranges::all_of(rows, is_idle)) task_digests_.clear();
 
+  clients_without_user_ = std::min(clients_without_user_, state.counts.clients);
+
   if (surveyed_at_ == never) return false;
   const bool is_routine =
       surveyed_at_ == long_ago || (state.counts.runnable > 0 && now > surveyed_at_ + routine_survey_every);
   bool due = now > confirm_at_ || (has_workers && is_routine);
   if (!problem_.empty())
     due = now > surveyed_at_ + (has_workers ? retry_after : retry_when_empty);
-  else if (!due && unserved && now > unserved_since_ + 1s)
+  else if (!due && ((unserved && now > unserved_since_ + 1s) || should_count_clients(state)))
     due = now > surveyed_at_ + std::max<Duration>(survey_every, 20ms * rows.size());
   if (due) surveyed_at_ = confirm_at_ = never;
   return due;
 }
 
 Task<bool> PortWatch::survey(State state) {
-  const auto before = std::tuple(problem_, closed_, withdrawals_);
+  const auto before = std::tuple(problem_, closed_, withdrawals_, clients_without_user_);
   const auto control = co_await open(state.page.scheduler_address);
   const bool compares = !state.counts.started && state.counts.runnable > 0 &&
                         state.counts.tasks <= most_tasks_to_compare &&
                         std::ranges::all_of(state.page.rows, is_idle);
   try {
     if (control && compares) co_await count_withdrawals(control);
+    if (control && should_count_clients(state)) co_await count_clients(control, state.counts);
   } catch (const Failure&) {
     task_digests_.clear();
   }
   surveyed_at_ = io::now();
-  co_return before != std::tie(problem_, closed_, withdrawals_);
+  co_return before != std::tie(problem_, closed_, withdrawals_, clients_without_user_);
 }
 
 void PortWatch::note(const Identity& identity) {
@@ -93,6 +96,25 @@ void PortWatch::expect(const std::string& address, bool closed) {
   else
     closed_.erase(address);
   confirm_at_ = io::now() + survey_every;
+}
+
+bool PortWatch::should_count_clients(const State& state) const {
+  const auto key = [](const Counts& counts) {
+    return std::tuple(counts.clients, counts.connections, counts.workers);
+  };
+  return needs_users_ && !state.from_plugin && state.counts.clients > 0 && state.counts.runnable == 0 &&
+         key(state.counts) != key(clients_counted_for_);
+}
+
+// Only a dump of the cluster names its clients, so all that is large is left out of it.
+Task<> PortWatch::count_clients(std::shared_ptr<Control> control, Counts counts) {
+  clients_counted_for_ = counts;
+  io::Json arguments{{"exclude",
+                      {"tasks", "task_groups", "workers", "wants_what", "events", "extensions", "log", "logs",
+                       "transition_log", "stimulus_log", "data", "has_what", "config", "versions",
+                       "transfer_incoming_log", "transfer_outgoing_log"}}};
+  const io::Json dump = co_await control->call("get_cluster_state", std::move(arguments), timeout_);
+  clients_without_user_ = read_clients_without_user(dump);
 }
 
 // While no task runs, one that had no result and is there no more has been withdrawn.

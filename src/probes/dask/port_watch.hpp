@@ -9,8 +9,10 @@ namespace ebb::probes::dask {
 // waits for it.
 class PortWatch {
  public:
-  explicit PortWatch(const Connection& connection)
-      : routes_(connection.port_routes), timeout_(connection.timeout) {}
+  PortWatch(const Connection& connection, const policy::Pool& pool)
+      : routes_(connection.port_routes),
+        timeout_(connection.timeout),
+        needs_users_(pool.min_while_connected > 0) {}
 
   // Null if no route leads to the scheduler that reports this address.
   Task<std::shared_ptr<Control>> open(std::string reported);
@@ -29,12 +31,17 @@ class PortWatch {
   [[nodiscard]] bool is_closed(const std::string& address) const { return closed_.contains(address); }
   // Stands in for the count that only /metrics has.
   [[nodiscard]] std::int64_t withdrawals() const { return withdrawals_; }
+  // As last counted. A worker's own client must not keep that worker for min_while_connected.
+  [[nodiscard]] std::int64_t clients_without_user() const { return clients_without_user_; }
 
  private:
+  [[nodiscard]] bool should_count_clients(const State& state) const;
+  Task<> count_clients(std::shared_ptr<Control> control, Counts counts);
   Task<> count_withdrawals(std::shared_ptr<Control> control);
 
   std::function<std::vector<PortRoute>(const std::string&)> routes_;
   Duration timeout_;
+  bool needs_users_;
   std::string last_route_;
   std::string problem_;
   Instant surveyed_at_ = long_ago;  // never while a survey runs
@@ -43,6 +50,8 @@ class PortWatch {
   std::set<std::string> closed_;
   std::vector<std::size_t> task_digests_;  // sorted
   std::int64_t withdrawals_ = 0;
+  std::int64_t clients_without_user_ = 0;
+  Counts clients_counted_for_;
 };
 
 }  // namespace ebb::probes::dask

@@ -23,7 +23,7 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
   DaskProbe(Connection connection, const pool::Context& context, std::shared_ptr<const policy::Pool> pool)
       : connection_(std::move(connection)),
         scheduler_(connection_.transport, connection_.label, connection_.timeout, pacer()),
-        port_(connection_),
+        port_(connection_, *pool),
         naming_(context.owner, context.pool),
         changed_(context.changed),
         pool_(std::move(pool)) {}
@@ -69,7 +69,8 @@ class DaskProbe : public pool::Probe, public std::enable_shared_from_this<DaskPr
     observation.floor = {
         workers_for_results(*pool_, state.page.rows, state.held_bytes, static_cast<int>(ours)),
         "the results held"};
-    if (state.counts.clients > 0 && pool_->min_while_connected >= observation.floor.workers) {
+    if (state.counts.clients > port_.clients_without_user() &&
+        pool_->min_while_connected >= observation.floor.workers) {
       observation.floor = {pool_->min_while_connected, "min_while_connected"};
     }
     observed_ = state.counts;

@@ -46,6 +46,9 @@ function(ebb_warnings target)
   # g++ 12 sees faults inside std::string, std::optional and the allocator of Asio that are not there.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${EBB_WERROR}>:-Werror>
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-mismatched-new-delete>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(${target} PRIVATE -Wno-dangling-reference) # it suspects any temporary argument
+  endif()
 endfunction()
 
 ebb_layer(model fmt::fmt Boost::headers)

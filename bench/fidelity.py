@@ -25,9 +25,10 @@ def main(folder: Path) -> None:
         f"{GRACE}s", before_start=f"{stamp('ups')}; sleep {BOOT}", before_stop=stamp("downs"), max=16
     )
     del pool["shapes"]["big"]
+    slurm.update("big-[1-4]", "state=drain", "reason=not in the pool")
     job = script(folder / "timed", f"{stamp('began')}; sleep $2")
     ebb.start(pool)
-    until(lambda: ebb.logged("parking"))
+    until(lambda: ebb.status()["healthy"])
 
     zero, submits = time.time() + 2, {}
     for number, (submit, length, nodes) in enumerate(JOBS):

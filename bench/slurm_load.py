@@ -1,10 +1,15 @@
-"""With 10,000 jobs pending: what ebb adds to slurmctld's load, and how soon it notices a new job."""
+"""On a large cluster with a long queue: what ebb adds to slurmctld's load, and how much memory it takes.
 
-import statistics
+./dev bench slurm_load [NODES [JOBS [SECONDS]]]
+"""
+
+import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -13,54 +18,79 @@ from lab.base import processor_seconds, until  # noqa: E402
 from lab.daemon import Ebb  # noqa: E402
 from lab.slurm import Slurm  # noqa: E402
 
-PENDING = 10_000
+
+def peak_megabytes(pid: int) -> float:
+    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e6
 
 
-def controller_seconds(slurm: Slurm) -> float:
-    return processor_seconds((slurm.dir / "slurmctld.pid").read_text().strip())
-
-
-def measure(slurm: Slurm, ebb: Ebb | None, every: float, jobs: int) -> tuple[float, list[float]]:
-    """The controller's share of a core, and for each job the seconds until ebb's status counts it."""
-    base = ebb.status()["pending"] if ebb else 0
-    began, spent = time.monotonic(), controller_seconds(slurm)
-    submitted: list[float] = []
-    delays: list[float] = []
-    while time.monotonic() < began + every * jobs or (ebb and len(delays) < jobs):
-        if len(submitted) < jobs and time.monotonic() >= began + every * len(submitted):
-            slurm.submit("new")
-            submitted.append(time.monotonic())
-        if ebb and len(delays) < len(submitted):
-            noticed = ebb.status()["pending"] - base
-            delays += [time.monotonic() - at for at in submitted[len(delays) : noticed]]
-        time.sleep(0.03)
-    return (controller_seconds(slurm) - spent) / (time.monotonic() - began), delays
-
-
-def main(folder: Path) -> None:
-    folder.chmod(0o755)  # slurmrestd runs under another account
-    slurm = Slurm(folder, conf="MaxJobCount=20000", rest=True)
-    slurm.update("small-[1-16],big-[1-4]", "state=drain", "reason=benchmark")
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(slurm.submit, ["waiting"] * PENDING))
-    print(
-        "| way | new jobs | slurmctld's load, % of a core | without ebb | delay in s, median | longest |\n|---|---|---|---|---|---|"
+def request_seconds(pid: int) -> float:
+    """What slurmctld has spent on requests: all but its threads that schedule and save its state."""
+    own = {"slurmctld", "sstate", "sched_agent"}
+    threads = [path for path in Path(f"/proc/{pid}/task").iterdir() if name_of(path) in own]
+    ticks = sum(
+        int(each)
+        for path in threads
+        for each in (path / "stat").read_text().rpartition(")")[2].split()[11:13]
     )
-    streams = {(30, 3): "one every 30 s", (1, 30): "one a second"}
-    alone = {stream: measure(slurm, None, *stream)[0] for stream in streams}
-    for way, probe in {"commands": {"type": "slurm"}, "slurmrestd": slurm.probe}.items():
-        ebb = Ebb(folder)
-        ebb.start(slurm.pool(probe=probe))
-        until(lambda ebb=ebb: ebb.status()["healthy"])
-        for stream, label in streams.items():
-            load, delays = measure(slurm, ebb, *stream)
-            print(
-                f"| {way} | {label} | {100 * load:.1f} | {100 * alone[stream]:.1f} | {statistics.median(delays):.2f} | {max(delays):.2f} |",
-                flush=True,
-            )
-        ebb.stop()
+    return processor_seconds(pid) - ticks / os.sysconf("SC_CLK_TCK")
+
+
+def name_of(thread: Path) -> str:
+    try:
+        return (thread / "comm").read_text().strip()
+    except OSError:
+        return "ended"
+
+
+def shares_of_a_core(slurm: Slurm, meters: list[Callable[[], float]], seconds: int) -> list[float]:
+    """By each meter, in percent, while one job comes each second."""
+    began, spent = time.monotonic(), [meter() for meter in meters]
+    for second in range(1, seconds + 1):
+        slurm.submit("new")
+        time.sleep(max(0, began + second - time.monotonic()))
+    took = time.monotonic() - began
+    return [100 * (meter() - before) / took for meter, before in zip(meters, spent, strict=True)]
+
+
+def main(folder: Path, nodes: int = 10_000, jobs: int = 100_000, seconds: int = 240) -> None:
+    many = f"node-[1-{nodes - 20}]"
+    # Backfilling would take half a core, and its swings would hide what ebb adds.
+    conf = f"MaxJobCount={2 * jobs}\nSchedulerType=sched/builtin\nSchedulerParameters=defer"
+    slurm, ebb = Slurm(folder, conf=conf), Ebb(folder)
+    pool = slurm.pool(max=0)
+    # Its reservation keeps the jobs waiting, also while it does not run.
+    ebb.start(pool)
+    until(lambda: len(slurm.closed()) == 20)
+    ebb.stop()
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: slurm.submit("waiting", "--export=NONE", "-Csmall"), range(jobs)))
+    # Only now, since each submit takes longer with more nodes.
+    slurm.shut_down_controller()
+    slurm.add_to_conf(f"NodeName={many} CPUs=2 RealMemory=4096 State=CLOUD")
+    slurm.lab("controller-start")
+    controller = int((slurm.dir / "slurmctld.pid").read_text())
+    pool["shapes"]["many"] = {"nodes": many, "price": 0.1}
+    ebb.start()
+    until(lambda: len(slurm.closed()) == nodes)
+    ebb.stop()
+
+    meters = [partial(processor_seconds, controller), partial(request_seconds, controller)]
+    alone = shares_of_a_core(slurm, meters, seconds)
+    ebb.start()
+    until(lambda: ebb.status()["healthy"])
+    time.sleep(5)  # so that the window holds the next read of the queue, and not the first
+    *beside, own = shares_of_a_core(slurm, [*meters, partial(processor_seconds, ebb.process.pid)], seconds)
+    print("| % of a core | without ebb | with ebb |\n|---|---|---|")
+    for name, before, after in zip(
+        ("slurmctld in all", "slurmctld, on requests"), alone, beside, strict=True
+    ):
+        print(f"| {name} | {before:.2f} | {after:.2f} |")
+    print(f"| ebb and its commands | | {own:.2f} |\n\nebb's peak: {peak_megabytes(ebb.process.pid):.0f} MB")
+    ebb.stop()
+    slurm.lab("down")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as path:
-        main(Path(path))
+        main(Path(path), *map(int, sys.argv[1:]))

@@ -1,12 +1,18 @@
 install(TARGETS ebb)
-foreach(unit ebb.service ebb-worker@.service ebb-as@.service)
-  # The units name /usr/bin/ebb, so that they also work as they stand.
-  install(FILES systemd/${unit} DESTINATION lib/systemd/system)
+
+# These files name /usr/bin/ebb, so that they also work as they stand.
+function(ebb_install_with_its_path kind source folder)
+  get_filename_component(name ${source} NAME)
+  install(${kind} ${source} DESTINATION ${folder})
   install(CODE "
-    file(READ \"${PROJECT_SOURCE_DIR}/systemd/${unit}\" text)
+    file(READ \"${PROJECT_SOURCE_DIR}/${source}\" text)
     string(REPLACE /usr/bin/ebb \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR}/ebb\" text \"\${text}\")
-    file(WRITE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/${unit}\" \"\${text}\")")
+    file(WRITE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/${name}\" \"\${text}\")")
+endfunction()
+foreach(unit ebb.service ebb-worker@.service ebb-as@.service)
+  ebb_install_with_its_path(FILES systemd/${unit} lib/systemd/system)
 endforeach()
+ebb_install_with_its_path(PROGRAMS packaging/slurm-prolog libexec/ebb)
 install(FILES packaging/ebb.sysusers DESTINATION lib/sysusers.d RENAME ebb.conf)
 install(FILES packaging/50-ebb.rules DESTINATION ${CMAKE_INSTALL_DATADIR}/polkit-1/rules.d)
 install(FILES systemd/slurm-user.conf packaging/rbac.yaml packaging/kubernetes.yaml packaging/ebb.schema.json

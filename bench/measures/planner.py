@@ -17,7 +17,7 @@ def time_one_plan(_repeats: int | None) -> Iterator[Row]:
     small, large = (
         [1000 * float(each[2]) for each in timed if each[0] == nodes] for nodes in ("1000", "10000")
     )
-    yield Row("one plan, ms", "10,000 jobs, 1,000 nodes", small)
-    row = limited("one plan, ms", "100,000 jobs, 10,000 nodes", large, 100)
+    yield Row("one plan, ms", "1,000 Slurm nodes", small)
+    row = limited("one plan, ms", "10,000 Slurm nodes", large, 100)
     row.comparison = f"{statistics.median(large) / statistics.median(small):.1f}x"
     yield row

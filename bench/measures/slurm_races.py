@@ -9,14 +9,14 @@ from lab.slurm import Slurm
 from measures.trials import Race, first_stamp, stamp_script, stamping_scaler
 
 # As docs/slurm.md asks.
-FOR_EBB = "SchedulerParameters=batch_sched_delay=0"
+FOR_EBB = "SchedulerParameters=batch_sched_delay=0"  # the lab adds the other lines
 TUNED = """SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 SlurmctldParameters=power_save_interval=1
 ResumeRate=0"""
 
 
 def submit(slurm: Slurm, delay: float) -> float:
-    # Long enough for power saving to have begun, and for ebb to have parked the nodes.
+    # Long enough for power saving to have begun, and for ebb to have closed nodes.
     time.sleep(3 + delay)
     submitted = time.time()
     slurm.submit("a")
@@ -41,7 +41,9 @@ def start_by_ebb(folder: Path, phase: float) -> float:
 
 
 def start_by_power_saving(conf: str, folder: Path, phase: float) -> float:
-    return to_first_start(Slurm(folder, "powersave", f"ResumeProgram={stamp_script(folder)}\n{conf}"), phase)
+    return to_first_start(
+        Slurm(folder, "powersave", f"ResumeProgram={stamp_script(folder)}\n{conf}", ebb=""), phase
+    )
 
 
 def run_by_ebb(folder: Path, phase: float, small_fails: bool = False) -> float:
@@ -52,7 +54,7 @@ def run_by_ebb(folder: Path, phase: float, small_fails: bool = False) -> float:
 
 def run_by_default_power_saving(folder: Path, phase: float) -> float:
     """Slurm lets a job go, once its node is up, on a timer of 30 s."""
-    return to_running(Slurm(folder, "powersave", ""), 30 * phase)
+    return to_running(Slurm(folder, "powersave", "", ebb=""), 30 * phase)
 
 
 def run_by_best_power_saving(folder: Path, phase: float, small_fails: bool = False) -> float:
@@ -66,7 +68,7 @@ def run_by_best_power_saving(folder: Path, phase: float, small_fails: bool = Fal
         resume = f'if [[ $1 == small* ]]; then {fail}; else {folder}/slurm/resume "$1"; fi'
         conf.append("ResumeProgram=" + script(folder / "resume", f"{use}\n{resume}"))
         conf.append(f"AuthInfo=socket={folder}/slurm/munge/socket,cred_expire=5")
-    return to_running(Slurm(folder, "powersave", "\n".join(conf)), 3 * phase)
+    return to_running(Slurm(folder, "powersave", "\n".join(conf), ebb=""), 3 * phase)
 
 
 DEFAULT, TUNED_NAME, BEST = "power saving, default", "power saving, tuned", "power saving, at its best"
@@ -78,7 +80,7 @@ FIRST_START = Race(
         DEFAULT: partial(start_by_power_saving, ""),
         TUNED_NAME: partial(start_by_power_saving, TUNED),
     },
-    {DEFAULT: 4, TUNED_NAME: 2},
+    {DEFAULT: 2},
 )
 JOB_RUNNING = Race(
     "Slurm: sbatch to job running",
@@ -90,5 +92,5 @@ FALL_BACK = Race(
     "Slurm: the same, if a shape fails",
     5,
     {"ebb": partial(run_by_ebb, small_fails=True), BEST: partial(run_by_best_power_saving, small_fails=True)},
-    {BEST: 4},
+    {BEST: 2},
 )

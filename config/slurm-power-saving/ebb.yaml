@@ -1,4 +1,4 @@
-# Slurm's own power saving goes on starting nodes. ebb keeps some warm, and powers idle ones down.
+# Slurm's own power saving goes on starting nodes. ebb keeps some warm, powers idle ones down, and holds it to max.
 pools:
   batch:
     probe: {type: slurm, power_saving: true}

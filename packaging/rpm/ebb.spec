@@ -49,6 +49,7 @@ fi
 %config(noreplace) /etc/ebb/ebb.yaml
 /usr/bin/ebb
 /usr/lib64/ebb
+/usr/libexec/ebb
 /usr/lib/systemd/system/*
 /usr/lib/sysusers.d/*
 /usr/share/bash-completion/completions/*

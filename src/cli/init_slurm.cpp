@@ -4,26 +4,17 @@
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/naming.hpp"
 #include "ebb/slurm/controller.hpp"
+#include "ebb/slurm/settings.hpp"
 
 namespace ebb::cli {
 namespace {
 
-bool saves_power(const slurm::Configuration& configuration) {
-  return !configuration.get("SuspendProgram").empty() && configuration.get("SuspendTime") != "INFINITE";
-}
-
 // Leaves the nodes that are fixed in slurm.conf, run jobs, and that the site has not marked to stay on.
 void keep_scalable(std::vector<slurm::Node>& nodes, const slurm::Configuration& configuration) {
-  std::set<std::string> exempt;
-  const std::string exempt_nodes = configuration.get("SuspendExcNodes");
-  // In "a-[1-9]:2,b", the number says how many of the nodes stay on, not which.
-  for (const auto& name : expand_hostlist(exempt_nodes)) exempt.insert(name.substr(0, name.find(':')));
-  const std::string exempt_partitions = configuration.get("SuspendExcParts");
+  const std::set<std::string> exempt = slurm::exempt_nodes(configuration, nodes);
   std::erase_if(nodes, [&](const slurm::Node& node) {
     return node.partitions.empty() || node.state == "FUTURE" || exempt.contains(node.name) ||
-           std::ranges::any_of(node.flags, [](const auto& flag) { return flag.starts_with("DYNAMIC"); }) ||
-           std::ranges::any_of(split(exempt_partitions, ','),
-                               [&](auto partition) { return contains(node.partitions, partition); });
+           std::ranges::any_of(node.flags, [](const auto& flag) { return flag.starts_with("DYNAMIC"); });
   });
 }
 
@@ -72,11 +63,13 @@ std::string node_pool(const InitOptions& options, const slurm::Configuration& co
   std::string text = "  batch:\n    probe:\n      type: slurm\n";
   if (const char* conf = std::getenv("SLURM_CONF"))
     text += fmt::format("      conf: {}\n", yaml_text(std::filesystem::absolute(conf)));
-  if (options.start.empty() && saves_power(configuration)) {
+  if (options.start.empty() && slurm::runs_own_programs(configuration)) {
     text += "      power_saving: true   # Slurm goes on starting nodes; ebb powers idle ones down\n";
   } else {
     text += "    scaler:\n      type: command\n" + node_command(options.start, "start");
     text += node_command(options.stop, "stop");
+    for (const auto& line : slurm::missing_power_lines(configuration))
+      advise("in slurm.conf, write: " + line);
   }
   return text +
          fmt::format(
@@ -94,6 +87,9 @@ io::Task<std::string> draft_slurm_pool(InitOptions options) {
   const auto controller = slurm::make_command_controller({.conf = std::nullopt, .timeout = init_timeout},
                                                          [](const std::string&, Duration) {});
   const slurm::Configuration configuration = co_await controller->configuration();
+  if (slurm::hides_cloud_nodes(configuration))
+    advise("if slurm.conf has CLOUD nodes, write there: " +
+           slurm::with_item(configuration, "PrivateData", "cloud"));
   auto nodes = co_await controller->nodes(Names());
   co_return node_pool(options, configuration, std::move(nodes));
 }

@@ -31,7 +31,7 @@ class Parser {
     with_pool(add_steering("resume", "End a pause or a drain"));
     with_pool(add_steering("drain", "Let work finish, then stop one worker, or all and start none"))
         ->add_option("WORKER", options_.worker, "Only this worker");
-    with_pool(add_steering("retry", "Forget back-offs, and work that was set aside"))
+    with_pool(add_steering("retry", "Forget back-offs, quarantines, and work that was set aside"))
         ->add_option("WORKER", options_.worker, "Only those of this worker");
     add_steering("reload", "Make the daemon read its policy again, and report any errors");
     CLI::App* cost = add("cost", "Show what has been spent, with or without the daemon", show_cost);
@@ -41,6 +41,8 @@ class Parser {
     cost->add_option("--until", options_.until, "The same; a date means its start")->type_name("T");
     cost->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
     add_simulate();
+    add("release", "Open the Slurm nodes that ebb has closed, once it is stopped for good", release, false);
+    add("slurm-prolog", "For PrologSlurmctld: wait until a job's nodes are up", slurm_prolog, false);
     add("unit-command", "", [](const Options&) -> int { io::become_described_command(); })->group("");
   }
 

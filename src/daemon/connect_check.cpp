@@ -34,15 +34,41 @@ Task<> check_pool(std::shared_ptr<const policy::Pool> pool, pool::Context contex
   }
 }
 
+Task<> release_pool(std::shared_ptr<const policy::Pool> pool, pool::Context context) {
+  const auto probe = pool::make_probe(context, pool);
+  co_await probe->keep_up(Verb::release, Names());
+}
+
 }  // namespace
+
+void release_nodes(const policy::Policy& policy) {
+  std::string owner = policy.name.value_or("");
+  if (owner.empty())
+    owner = store::Store(store::copy_database(policy.state_dir / store::database_name))
+                .setting(owner_key)
+                .value_or("");
+  if (owner.empty()) owner = default_owner();
+  std::vector<Task<>> calls;
+  for (const auto& pool : policy.pools) {
+    if (pool->probe->picks_nodes)
+      calls.push_back(release_pool(pool, {owner, pool->name, policy.state_dir, pool->file.parent_path()}));
+  }
+  io::run_to_end(io::all(std::move(calls)));
+}
 
 std::map<std::string, pool::Findings> check_connections(const policy::Policy& policy) {
   const std::string owner = policy.name ? *policy.name : default_owner();
   std::map<std::string, pool::Findings> findings;
   std::vector<Task<>> checks;
+  Names listed;
   for (const auto& pool : policy.pools) {
-    checks.push_back(check_pool(pool, {owner, pool->name, policy.state_dir, pool->file.parent_path()},
-                                &findings[pool->name]));
+    for (const auto& shape : pool->shapes)
+      listed.insert(listed.end(), shape.nodes.begin(), shape.nodes.end());
+  }
+  for (const auto& pool : policy.pools) {
+    pool::Context context{owner, pool->name, policy.state_dir, pool->file.parent_path()};
+    context.listed_nodes = listed;
+    checks.push_back(check_pool(pool, std::move(context), &findings[pool->name]));
   }
   io::run_to_end(io::all(std::move(checks)));
   return findings;

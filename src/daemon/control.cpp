@@ -17,6 +17,10 @@ constexpr Duration patience = 30s;
 
 std::filesystem::path socket_in(const std::filesystem::path& state_dir) { return state_dir / "control.sock"; }
 
+std::string dry_run_address(const std::filesystem::path& state_dir) {
+  return "@ebb-dry-run-" + digest(absolute(state_dir).lexically_normal().string(), 12);
+}
+
 io::Json answer(const Handler& handler, const std::string& line) {
   const auto refusal = [](const std::exception& error, bool by_caller) {
     return io::Json{{"error", io::without_secrets(error.what())}, {"exit", by_caller ? 2 : 1}};
@@ -42,11 +46,16 @@ io::Task<> converse(io::Descriptor client, Handler handler) {
   }
 }
 
-io::Task<> accept_clients(io::Descriptor listener, Handler handler) {
+// An abstract address has no permissions to keep others out.
+enum class Callers : std::uint8_t { by_permissions, own_user_and_root };
+
+io::Task<> accept_clients(io::Descriptor listener, Handler handler, Callers callers) {
   for (;;) {
     co_await io::readable(listener.get(), never);
-    while (io::Descriptor client = io::accept_local(listener))
-      io::spawn(converse(std::move(client), handler));
+    while (io::Descriptor client = io::accept_local(listener)) {
+      if (callers == Callers::by_permissions || io::peer_is_us(client) || io::peer_of(client) == 0U)
+        io::spawn(converse(std::move(client), handler));
+    }
     if (errno != EAGAIN) co_await io::sleep_for(100ms);  // out of descriptors
   }
 }
@@ -63,15 +72,32 @@ void serve_control(const std::filesystem::path& state_dir, Handler handler) {
   const mode_t usual = ::umask(0117);
   io::Descriptor listener = io::listen_local(socket_in(state_dir));
   ::umask(usual);
-  io::spawn(accept_clients(std::move(listener), std::move(handler)));
+  io::spawn(accept_clients(std::move(listener), std::move(handler), Callers::by_permissions));
+}
+
+void serve_dry_run(const std::filesystem::path& state_dir, Handler handler) {
+  if (io::connect_local(dry_run_address(state_dir))) return;  // another dry run answers
+  const auto reports_only = [handler = std::move(handler)](const io::Json& request) {
+    if (request.at("command") != "status" && request.at("command") != "explain")
+      throw Failure("only a dry run is running, which answers `status` and `explain`");
+    return handler(request);
+  };
+  io::spawn(
+      accept_clients(io::listen_local(dry_run_address(state_dir)), reports_only, Callers::own_user_and_root));
 }
 
 io::Json ask_daemon(const std::filesystem::path& state_dir, const io::Json& request) {
-  const io::Descriptor socket = io::connect_local(socket_in(state_dir));
-  if (!socket && errno == EACCES) {
+  io::Descriptor socket = io::connect_local(socket_in(state_dir));
+  const int error = errno;
+  if (!socket) {
+    io::Descriptor dry_run = io::connect_local(dry_run_address(state_dir));
+    // Anyone may take that address.
+    if (io::peer_is_us(dry_run) || io::peer_of(dry_run) == 0U) socket = std::move(dry_run);
+  }
+  if (!socket && error == EACCES) {
     throw Failure("permission denied: only root and ebb's group may use {}", socket_in(state_dir).string());
   }
-  if (!socket) throw Failure("ebb is not running on {} ({})", state_dir.string(), std::strerror(errno));
+  if (!socket) throw Failure("ebb is not running on {} ({})", state_dir.string(), std::strerror(error));
   std::optional<std::string> line;
   io::run_to_end(exchange(socket.get(), io::dump_json(request), &line));
   if (!line) throw Failure("the daemon does not answer");

@@ -10,7 +10,16 @@
 namespace ebb::daemon {
 namespace {
 
-const std::string owner_key = "owner";
+// Null unless a pool that has left the policy may still hold something: workers, or nodes that it has closed.
+std::shared_ptr<const policy::Pool> read_leftover(const store::StoredPool& stored, bool has_workers) {
+  try {
+    auto pool = policy::parse_pool(stored.name, stored.definition, stored.file, schema());
+    return has_workers || pool->probe->picks_nodes ? pool : nullptr;
+  } catch (const policy::BadPolicy&) {
+    if (has_workers) throw;
+    return nullptr;  // its files have gone too, and what it closed opens by itself
+  }
+}
 
 }  // namespace
 
@@ -49,8 +58,8 @@ void Daemon::run() {
       return;  // it is in the journal
     }
   });
-  if (!site_.dry_run)
-    serve_control(site_.state_dir, [this](const io::Json& request) { return handle(*this, request); });
+  const Handler handler = [this](const io::Json& request) { return handle(*this, request); };
+  (site_.dry_run ? serve_dry_run : serve_control)(site_.state_dir, handler);
   io::spawn(keep_house());
   io::log("",
           {Level::info, "started",
@@ -59,7 +68,11 @@ void Daemon::run() {
   io::notify_service_manager("READY=1");
   io::run_loop();
   io::notify_service_manager("STOPPING=1");
-  for (auto* pool : pools()) pool->save();
+  for (auto* pool : pools()) {
+    pool->save();
+    if (site_.dry_run)
+      io::log(pool->fleet().policy().name, {Level::info, "summary", pool->dry_run_summary()});
+  }
   store_->note_alive(cost::to_millis(io::moment().wall));
   flush();
   io::log("", {Level::info, "exiting", "exiting; all workers are left running"});
@@ -132,11 +145,11 @@ void Daemon::adopt(const policy::Policy& policy) {
     const bool in_policy =
         std::ranges::find(policy.pools, stored.name, &policy::Pool::name) != policy.pools.end();
     if (in_policy || entries_.contains(stored.name)) continue;
-    if (live_workers(stored.name).empty() && store_->pools_below(stored.name).empty()) {
+    const bool has_workers = !live_workers(stored.name).empty() || !store_->pools_below(stored.name).empty();
+    if (auto pool = read_leftover(stored, has_workers))
+      leftovers.push_back(std::move(pool));
+    else
       store_->remove_pool(stored.name);
-    } else {
-      leftovers.push_back(policy::parse_pool(stored.name, stored.definition, stored.file, schema()));
-    }
   }
   std::string owner = policy.name.value_or(site_.owner);
   if (owner.empty()) owner = default_owner();

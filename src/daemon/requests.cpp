@@ -93,6 +93,14 @@ struct Target {
                                  names.empty() ? "" : policy::suggestion(name, names)));
   }
 
+  [[nodiscard]] pool::Pool& pool_with_worker_or_node(const std::string& name) const {
+    const auto remembers = [&](const pool::Pool* pool) {
+      return pool->fleet().node_healths().contains(name);
+    };
+    const auto found = std::ranges::find_if(pools, remembers);
+    return found != pools.end() ? **found : pool_with(name);
+  }
+
   [[nodiscard]] pool::Pool& pool_with(const std::string& name) const {
     for (auto* pool : pools) {
       const auto* worker = pool->fleet().find(name);
@@ -149,7 +157,7 @@ Json handle(Daemon& daemon, const Json& request) {
     return done(name, command, "back-offs and work that was set aside are forgotten");
   }
   if (command == "retry") {
-    target.pool_with(worker).retry(worker);
+    target.pool_with_worker_or_node(worker).retry(worker);
     return done(name, command, fmt::format("calls about {} are tried again at once", worker), {worker});
   }
   if (command != "drain") throw BadRequest("this daemon does not know the command " + excerpt(command));

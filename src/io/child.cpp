@@ -177,6 +177,7 @@ Task<Exit> run(Command command) {
   while (!child->exited() && !child->overflowed() && now() < deadline) {
     co_await readable(child->events(), deadline);
     child->pump();
+    if (command.take_output) command.take_output(child->exit().output);
   }
   const bool overflowed = child->overflowed();
   if (child->exited() && !overflowed) co_return std::move(child->exit());

@@ -48,11 +48,14 @@ Descriptor accept_local(const Descriptor& listener) {
 
 Descriptor connect_local(const std::string& address) { return open_socket(address, ::connect); }
 
-bool peer_is_us(const Descriptor& socket) {
+std::optional<unsigned> peer_of(const Descriptor& socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer.uid;
 }
+
+bool peer_is_us(const Descriptor& socket) { return peer_of(socket) == ::geteuid(); }
 
 Task<std::optional<std::string>> read_line(int socket, std::size_t limit, Instant deadline) {
   std::string line;

@@ -26,8 +26,15 @@ std::string Naming::make(std::string_view shape, std::uint64_t seed) const {
   return fmt::format("{}{}-{}{}", prefix_, slug(shape), digest(std::to_string(seed), random_length), seal_);
 }
 
+std::string Naming::numbered(std::string_view shape, std::string_view version, int number) const {
+  std::string letters = digest(version, 2);
+  if (is_digits(letters.substr(1))) letters[1] = static_cast<char>(letters[1] - '0' + 'a');
+  return fmt::format("{}{}-{}{}{:04}", prefix_, slug(shape), seal_, letters, number);
+}
+
 bool Naming::owns(std::string_view name) const {
-  return name.starts_with(prefix_) && name.ends_with(seal_) && name.size() > prefix_.size() + id_length + 1 &&
+  const bool sealed = name.ends_with(seal_) || id_in(name).starts_with(seal_);
+  return name.starts_with(prefix_) && sealed && name.size() > prefix_.size() + id_length + 1 &&
          id_in(name).size() == id_length && slug(shape_in(name)) == shape_in(name) &&
          slug(id_in(name)) == id_in(name);
 }

@@ -24,6 +24,7 @@ void Fleet::set_policy(std::shared_ptr<const policy::Pool> policy) {
   sights_ = std::move(sights);
   // The admin may just have mended what made starts fail.
   health_.clear();
+  nodes_.clear();
   if (!policy->cleanup) usage_.set_cleaned_up(false);
   policy_ = std::move(policy);
   for (auto& [name, worker] : roster_.edit_all()) worker.rules = &policy_->shape_or_defaults(worker.shape);
@@ -33,6 +34,8 @@ void Fleet::restore(const WorkerRecord& record, Phase phase, Instant last_alive,
   Worker& worker = add(record, now);
   worker.phase = phase;
   worker.unseen_since = std::clamp(last_alive, std::min(record.requested_at + 1ms, now), now);
+  // Its start may have succeeded meanwhile, and its `ready` check has yet to run.
+  if (picks_nodes()) worker.unwatched_boot = now - worker.unseen_since;
   worker.stop_reason = record.must_leave.empty() ? "idle" : record.must_leave;
 }
 
@@ -44,15 +47,19 @@ void Fleet::dismiss(std::string_view name, const std::string& reason, Instant no
 }
 
 void Fleet::retry(std::string_view name) {
-  Worker& worker = known(name);
-  worker.retry.until = long_ago;
-  worker.refusals = {};
+  nodes_.erase(std::string(name));
+  if (Worker* worker = edit(name)) {
+    worker->retry.until = long_ago;
+    worker->refusals = {};
+  }
 }
 
 void Fleet::retry() {
   health_.clear();
   waiting_.judge_afresh();
-  upkeep_retry_ = {};
+  nodes_.clear();
+  search_ = {};
+  for (auto& [verb, upkeep] : upkeep_) upkeep.retry = {};
   for (const auto& [name, worker] : workers()) retry(name);
 }
 
@@ -131,30 +138,6 @@ void Fleet::tell_failure(const Worker& worker, std::string event, const std::str
   const std::string consequence =
       pause ? fmt::format("; starting no {} for {}", worker.shape, format_duration(*pause)) : "";
   tell(Level::warning, std::move(event), worker, fmt::format("{} {}{}", worker.name, what, consequence));
-}
-
-void Fleet::fail_start(Worker& worker, const std::string& why, Instant now, bool throttled) {
-  worker.must_leave = "its start failed";
-  record(worker, now);
-  ShapeHealth& health = health_[worker.shape];
-  const Duration retry = worker.rules->scale_up.retry;
-  std::optional<Duration> pause;
-  if (!worker.adopted) {
-    pause = throttled ? health.throttled(worker.requested_at, now, retry)
-                      : health.start_failed(worker.requested_at, now, retry);
-  }
-  if (!worker.adopted && !throttled) remember_ceiling(worker, pause.has_value(), now);
-  tell_failure(worker, "start_failed", "failed to start: " + why, pause);
-}
-
-void Fleet::remember_ceiling(const Worker& refused, bool is_news, Instant now) {
-  ShapeHealth& health = health_[refused.shape];
-  health.ceiling = static_cast<int>(std::ranges::count_if(workers(), [&](const auto& entry) {
-    return entry.second.shape == refused.shape && entry.second.in_service() &&
-           entry.second.must_leave.empty();
-  }));
-  if (now > health.ceiling_memory.until + 6h) health.ceiling_memory = {};
-  if (is_news) health.ceiling_memory.fail(now, 20 * refused.rules->scale_up.retry, 2h);
 }
 
 void Fleet::lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now) {

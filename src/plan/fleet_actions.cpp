@@ -20,14 +20,23 @@ std::string_view infinitive(Verb verb) {
       return "admit";
     case Verb::drain:
       return "drain";
-    case Verb::park:
-      return "park";
+    case Verb::close:
+      return "close the nodes that the limits have no room for";
+    case Verb::requeue:
+    case Verb::give_up:
+      return "move jobs off nodes that do not start";
+    case Verb::switch_off:
+      return "have the scheduler count nodes as off";
+    case Verb::ask_plans:
+      return "ask the scheduler which nodes the waiting jobs need";
+    case Verb::repair:
+      return "update the scheduler's record of the nodes";
+    case Verb::release:
+      return "open the nodes that the pool had closed";
     default:
       return "tell the scheduler about";
   }
 }
-
-bool is_upkeep(Verb verb) { return verb == Verb::park || verb == Verb::repair; }
 
 }  // namespace
 
@@ -35,6 +44,7 @@ void Fleet::apply(Plan& plan, Instant now) {
   waiting_.note(plan.fates, now);
   apply_verdicts(plan, now);
   apply_foresights(plan);
+  if (picks_nodes()) search_ = plan.search;
   while (!recent_starts_.empty() && recent_starts_.front().at + 1min <= now) recent_starts_.pop_front();
 
   std::vector<std::size_t> named(plan.actions.size());
@@ -44,7 +54,7 @@ void Fleet::apply(Plan& plan, Instant now) {
   }
   for (const auto& action : plan.actions) {
     if (is_upkeep(action.verb)) {
-      upkeep_calls_ += action.workers.size();
+      upkeep_[action.verb].calling = true;
     } else if (action.verb != Verb::start) {
       for (const auto& name : action.workers) apply_to(known(name), action, now);
     }
@@ -80,6 +90,8 @@ void Fleet::apply_start(const std::string& shape, std::string& name, Instant now
   Worker& worker = add({.name = name, .shape = shape, .version = version, .requested_at = now}, now);
   if (policy_->scalers[worker.rules->scaler]->has_queue) worker.phase = Phase::queued;
   worker.launching = worker.launch_was_seen = true;
+  worker.was_fenced = worker.gate() == Gate::fenced;
+  worker.woken = worker.member != nullptr && worker.member->power == Power::wanted && !worker.busy();
   recent_starts_.push_back({now, shape});
   record(worker, now);
 }
@@ -126,38 +138,52 @@ void Fleet::launched(const StartResult& result, Instant now) {
   Worker* worker = edit(result.name);
   if (worker == nullptr) return;
   worker->launching = false;
+  if (picks_nodes()) worker->settled_at = now;
   if (worker->state == WorkerState::stopping || worker->state == WorkerState::gone) return;
 
   // A start whose answer is lost may have left the worker half made, unless it had been answered before.
   const bool was_cut_short =
-      worker->launch == Launch::unanswered || (worker->started_by_us && worker->gate() == Gate::parked);
+      worker->launch == Launch::unanswered || (worker->member != nullptr && worker->member->starting);
   if (result.outcome == Outcome::accepted || (result.outcome == Outcome::unknown && !was_cut_short)) {
     worker->launch = Launch::accepted;
-    worker->address = result.address;
+    if (result.outcome == Outcome::accepted) worker->address = result.address;
     record(*worker, now);
     return;
   }
   worker->launch = Launch::failed;
   if (result.outcome == Outcome::unknown) {
     worker->must_leave = "ebb was stopped before it learnt whether its start succeeded";
+    worker->start_failed = true;
     record(*worker, now);
-  } else if (worker->must_leave.empty()) {
-    fail_start(*worker, result.problem, now, result.outcome == Outcome::throttled);
+  } else if (worker->must_leave.empty() || (picks_nodes() && !worker->start_failed)) {
+    fail_start(*worker, result.problem, now, result.outcome);
   }
 }
 
-bool Fleet::settle_upkeep(Verb verb, Instant now) {
-  if (!is_upkeep(verb)) return false;
-  --upkeep_calls_;
-  upkeep_settled_at_ = now;
-  return true;
+void Fleet::upkeep_succeeded(Verb verb, const Names& kept, Instant now) {
+  // The pause keeps a call without effect from spinning.
+  upkeep_[verb] = {.retry = {.until = now + (verb == Verb::close ? 20ms : first_retry)}, .settled_at = now};
+  for (const auto& name : kept) {
+    const auto known = nodes_.find(name);
+    if (known == nodes_.end()) continue;
+    known->second.wish.job_must_stay = true;
+    // Its job has begun, so the tries go on.
+    if (verb == Verb::give_up) known->second.wish.first_tried_at = now;
+  }
+}
+
+void Fleet::upkeep_failed(Verb verb, const std::string& problem, Instant now) {
+  Upkeep& upkeep = upkeep_[verb];
+  if (upkeep.retry.failures % failures_between_reports == 0) {
+    events_.push_back({Level::error, "call_failed",
+                       fmt::format("cannot {}: {}; will keep trying", infinitive(verb), problem)});
+  }
+  upkeep.calling = false;
+  upkeep.settled_at = now;
+  upkeep.retry.fail(now, first_retry, longest_retry);
 }
 
 void Fleet::succeeded(Verb verb, const std::string& name, Instant now) {
-  if (settle_upkeep(verb, now)) {
-    upkeep_retry_ = {.until = now + first_retry};  // so that a call without effect cannot spin
-    return;
-  }
   Worker& worker = known(name);
   if (worker.retry.failures > 0) {
     tell(Level::info, "recovered", worker, fmt::format("managed to {} {} at last", infinitive(verb), name));
@@ -176,8 +202,7 @@ void Fleet::succeeded(Verb verb, const std::string& name, Instant now) {
   }
   if (verb == Verb::forget) {
     // Only a list, or a scheduler that knows the name anyway, could bring it back.
-    if (policy_->scalers[worker.rules->scaler]->list_every || !worker.rules->nodes.empty())
-      forgotten_at_[name] = now;
+    if (policy_->scalers[worker.rules->scaler]->list_every || picks_nodes()) forgotten_at_[name] = now;
     roster_.remove(worker);
   }
 }
@@ -185,13 +210,6 @@ void Fleet::succeeded(Verb verb, const std::string& name, Instant now) {
 void Fleet::failed(Verb verb, const std::string& name, const std::string& problem, Instant now) {
   const std::string message =
       fmt::format("cannot {} {}: {}; will keep trying", infinitive(verb), name, problem);
-  if (settle_upkeep(verb, now)) {
-    if (upkeep_retry_.holds(now)) return;
-    if (upkeep_retry_.failures % failures_between_reports == 0)
-      events_.push_back({Level::error, "call_failed", message});
-    upkeep_retry_.fail(now, first_retry, longest_retry);
-    return;
-  }
   Worker& worker = known(name);
   // The scheduler of a cluster that is being deleted may go at any moment.
   const bool expected = verb == Verb::drain && usage_.found_abandoned();

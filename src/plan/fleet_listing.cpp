@@ -25,8 +25,7 @@ void Fleet::listed(std::size_t scaler, const std::vector<Listed>& listing, Insta
   Sight& sight = sights_[scaler];
   if (sight.wanted_at <= began) sight.wanted_at = never;
   // Whether a node is ours to adopt depends on what its scheduler says of it.
-  const auto has_nodes = [](const policy::Shape& shape) { return !shape.nodes.empty(); };
-  if (!observed_ && std::ranges::any_of(policy_->shapes, has_nodes)) return;
+  if (!observed_ && picks_nodes()) return;
   sight.known = sight.tried = true;
   sight.rivals.clear();
 
@@ -74,7 +73,7 @@ void Fleet::refuse_if_partial(std::size_t scaler, const std::vector<Listed>& lis
 
 // A node's name is used again, and a list that lags tells of the machine that had it before.
 bool Fleet::tells_of_predecessor(const Worker& worker, const Listed& entry, Instant began) const {
-  if (!entry.ended || naming_.owns(worker.name)) return false;
+  if (!entry.ended || naming_.is_used_once(worker.name)) return false;
   const auto forgotten = forgotten_at_.find(worker.name);
   return !worker.listed || (forgotten != forgotten_at_.end() && began < forgotten->second + longest_list_lag);
 }

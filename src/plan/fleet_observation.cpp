@@ -17,12 +17,18 @@ void Fleet::observe(Observation observation) {
   }
   waiting_.update(observation_, blind);
   sort_members();
+  if (picks_nodes()) follow_wishes(blind);
   for (Worker* worker : roster_.awake()) {
     if (worker == nullptr || worker->state == WorkerState::gone) continue;
     follow_omissions(*worker);
-    if (worker->state == WorkerState::starting) follow_boot(*worker);
+    if (worker->has_never_joined()) worker->unwatched_boot += blind;
+    // A job may have landed on a node just as its boot was called off.
+    const bool must_boot = worker->state == WorkerState::draining && worker->member != nullptr &&
+                           worker->member->awaited && !worker->joined();
+    if (worker->state == WorkerState::starting || must_boot) follow_boot(*worker);
     follow_work(*worker, blind);
     if (observation_.drain_removes()) follow_gate(*worker);
+    if (picks_nodes()) follow_power(*worker);
   }
   if (observation_.unseen_work) credit_unseen_work();
   usage_.observed(observation_.usage, is_stuck(), observation_.began, observation_.ended);
@@ -47,9 +53,8 @@ const Member* Fleet::find_member(std::string_view name) const {
 }
 
 std::string_view Fleet::fixed_shape_of(const Member* member) const {
-  if (member == nullptr || !member->kind) return {};
-  const Kind& kind = observation_.kinds[*member->kind];
-  return kind.fixed_names ? std::string_view(kind.shape) : std::string_view();
+  if (member == nullptr || !member->kind || !picks_nodes()) return {};
+  return observation_.kinds[*member->kind].shape;
 }
 
 void Fleet::sort_members() {
@@ -71,9 +76,10 @@ void Fleet::sort_members() {
     members_.emplace(member.name, &member);
     const auto forgotten = forgotten_at_.find(member.name);
     const bool out_of_date = forgotten != forgotten_at_.end() && observation_.began < forgotten->second;
-    if (out_of_date || naming_.owns(member.name)) continue;
-    if (!fixed_shape_of(&member).empty() &&
-        (member.marked || (member.joined && member.gate != Gate::fenced))) {
+    if (!picks_nodes() && (out_of_date || naming_.owns(member.name))) continue;
+    const bool has_machine = member.marked || (member.power == Power::on && member.gate != Gate::fenced);
+    if (!fixed_shape_of(&member).empty() && has_machine) {
+      if (out_of_date) continue;
       adopt_member(member);
       continue;
     }
@@ -118,34 +124,44 @@ void Fleet::follow_omissions(Worker& worker) {
   worker.lost = false;
 }
 
+void Fleet::note_joined(Worker& worker) {
+  const Instant now = observation_.ended;
+  if (std::exchange(worker.phase, Phase::idle) == Phase::queued) worker.requested_at = now;
+  worker.remark.clear();
+  if (worker.launch != Launch::failed && !worker.lost) worker.problem.clear();
+  move(worker, WorkerState::ready, now);
+  if (worker.adopted) return;
+  if (worker.gate() == Gate::fenced && !worker.was_fenced && worker.member->exemption == Exemption::none) {
+    blame(worker, "came up drained: " + worker.member->note, now, StartResult::Outcome::failed);
+    return;
+  }
+  if (!worker.start_failed && nodes_.contains(worker.name)) nodes_[worker.name].quarantine = {};
+  const bool recovered = worker.must_leave.empty() && health_[worker.shape].joined(worker.requested_at);
+  // How long it took is not known for one that booted while ebb was down.
+  if (worker.rules->scale_down.wait_weight && worker.launch_was_seen)
+    forecasts_[worker.shape].booted(now - worker.requested_at);
+  if (muted_) return;
+  tell(Level::info, "ready", worker,
+       fmt::format("{} is ready after {}{}", worker.name, format_duration(now - worker.requested_at),
+                   recovered ? ", so starts of " + worker.shape + " work again" : ""));
+}
+
 void Fleet::follow_boot(Worker& worker) {
   const Instant now = observation_.ended;
   const Duration boot_timeout = worker.rules->scale_up.boot_timeout;
-  if (worker.joined() && worker.gate() != Gate::parked && worker.gate() != Gate::drained) {
-    if (std::exchange(worker.phase, Phase::idle) == Phase::queued) worker.requested_at = now;
-    worker.remark.clear();
-    if (worker.launch != Launch::failed && !worker.lost) worker.problem.clear();
-    move(worker, WorkerState::ready, now);
-    if (worker.adopted) return;
-    if (worker.gate() == Gate::fenced) {
-      tell_failure(
-          worker, "start_failed", "came up drained: " + worker.member->note,
-          health_[worker.shape].start_failed(worker.requested_at, now, worker.rules->scale_up.retry));
-      return;
-    }
-    const bool recovered = worker.must_leave.empty() && health_[worker.shape].joined(worker.requested_at);
-    // How long it took is not known for one that booted while ebb was down.
-    if (worker.rules->scale_down.wait_weight && worker.launch_was_seen)
-      forecasts_[worker.shape].booted(now - worker.requested_at);
-    if (muted_) return;
-    tell(Level::info, "ready", worker,
-         fmt::format("{} is ready after {}{}", worker.name, format_duration(now - worker.requested_at),
-                     recovered ? ", so starts of " + worker.shape + " work again" : ""));
+  if (worker.joined() && !worker.member->starting && worker.gate() != Gate::drained) {
+    note_joined(worker);
+    return;
+  }
+  // A node that is to leave must still come up for the job that it has been given.
+  const bool must_join = worker.must_leave.empty() || (picks_nodes() && !worker.start_failed);
+  if (must_join && worker.member != nullptr && worker.member->rejected) {
+    fail_start(worker, "its scheduler rejects it: " + worker.member->note, now);
     return;
   }
   const bool has_time = worker.launch == Launch::accepted &&
                         (worker.joined() || (worker.phase == Phase::queued && worker.listed));
-  if (worker.must_leave.empty() && !has_time && observation_.began >= worker.requested_at + boot_timeout) {
+  if (must_join && !has_time && observation_.began >= worker.boot_deadline()) {
     std::string why = fmt::format("{} within its boot_timeout of {}",
                                   worker.launching ? "its start did not finish" : "it did not join",
                                   format_duration(boot_timeout));
@@ -160,7 +176,9 @@ void Fleet::follow_work(Worker& worker, Duration blind) {
   for (Instant* timer : {&worker.idle_since, &worker.absent_since}) {
     if (*timer != never) *timer = std::min(*timer + blind, now);
   }
-  if (worker.has_never_joined() && !worker.has_work() && worker.state != WorkerState::ready) return;
+  // A node is given its job before it boots.
+  const bool works = worker.has_work() && (!picks_nodes() || (worker.joined() && !worker.member->starting));
+  if (worker.has_never_joined() && !works && worker.state != WorkerState::ready) return;
 
   if (worker.joined()) {
     worker.absent_since = never;
@@ -190,6 +208,15 @@ void Fleet::follow_gate(Worker& worker) {
   if (worker.gate() == Gate::open) worker.drained = false;
   if (worker.gate() != Gate::drained || worker.drained || !worker.must_leave.empty()) return;
   worker.must_leave = "its scheduler is retiring it";
+  record(worker, observation_.ended);
+}
+
+void Fleet::follow_power(Worker& worker) {
+  if (!worker.in_service() || !worker.must_leave.empty() || worker.member == nullptr || worker.launching ||
+      observation_.began < worker.settled_at)
+    return;
+  if (worker.gate() != Gate::closing && worker.gate() != Gate::drained && !worker.is_powered_down()) return;
+  worker.must_leave = "its scheduler was told to power it down";
   record(worker, observation_.ended);
 }
 

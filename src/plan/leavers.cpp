@@ -29,7 +29,7 @@ bool left_the_policy(const Pass& pass, const Worker& worker) {
   if (worker.rules == &pass.policy.defaults) return true;
   if (worker.member == nullptr || !worker.member->kind) return false;
   const Kind& kind = pass.observation.kinds[*worker.member->kind];
-  return kind.fixed_names && kind.shape != worker.shape;
+  return pass.fleet.picks_nodes() && (kind.outdated || kind.shape != worker.shape);
 }
 
 std::string_view reason_to_leave(Pass& pass, const Worker& worker) {

@@ -12,9 +12,8 @@ Bin bin_of(const Pass& pass, const Worker& worker) {
     const auto found = std::ranges::find(kinds, worker.shape, &Kind::shape);
     if (found != kinds.end()) kind = found - kinds.begin();
   }
-  if (!worker.joined() && !worker.busy()) return {worker.name, kind, kind ? kinds[*kind].size : Resources{}};
+  if (!worker.joined() && !worker.busy()) return {worker.name, kind ? kinds[*kind].size : Resources{}};
   return {.name = worker.name,
-          .kind = kind,
           .free = worker.member->free,
           .empty = !worker.busy(),
           .ready = worker.state == WorkerState::ready,
@@ -30,7 +29,7 @@ void add_bins(Pass& pass, Market& market) {
   };
   for (const Member* member : pass.fleet.others()) {
     if (!member->joined || (member->gate != Gate::none && member->gate != Gate::open)) continue;
-    add({member->name, member->kind, member->free, !member->busy, true, true}, nullptr);
+    add({member->name, member->free, !member->busy, true, true}, nullptr);
   }
   std::vector<Seat*> seats;
   seats.reserve(pass.seats.size());
@@ -72,39 +71,19 @@ double tie_breaker(const policy::Shape& shape, const Resources& size) {
 
 void add_offers(Pass& pass, PackingProblem& problem) {
   const auto& kinds = pass.observation.kinds;
-  std::vector<Offer> offers(kinds.size());
-
-  std::vector<std::size_t> known(kinds.size());
-  for (const auto& member : pass.observation.members) {
-    if (member.kind && member.gate != Gate::fenced) ++known[*member.kind];
-  }
-  for (const Member* member : pass.fleet.others()) {
-    if (member->kind && !member->joined && member->gate == Gate::parked && !member->needs_parking) {
-      offers[*member->kind].names.emplace_back(member->name);
-    }
-    if (member->kind && member->needs_parking && pass.fleet.upkeep_is_sound())
-      offers[*member->kind].closed = Obstacle::unready;
-  }
   for (std::size_t i = 0; i < kinds.size(); ++i) {
     const policy::Shape* shape = pass.policy.find_shape(kinds[i].shape);
     if (shape == nullptr) continue;
-    Offer& offer = offers[i];
+    Offer offer;
     offer.kind = i;
     offer.shape = pass.index_of(shape);
     offer.rules = shape;
     offer.size = kinds[i].size;
     offer.spend = pass.price_of(*shape);
     offer.price = offer.spend + tie_breaker(*shape, offer.size);
-    offer.fixed_names = kinds[i].fixed_names;
-    offer.most =
-        std::min<std::size_t>(offer.fixed_names ? known[i] : unbounded, static_cast<std::size_t>(shape->max));
     offer.grace = shape->scale_up.grace;
     offer.failed_at = pass.fleet.health(shape->name).starts.failed_at;
-    if (offer.closed == Obstacle::none || !offer.names.empty()) offer.closed = closure_of(pass, *shape);
-    const ShapeHealth& health = pass.fleet.health(shape->name);
-    if (health.ceiling > 0 && !pass.reached(health.ceiling_memory.until)) {
-      offer.ceiling = health.ceiling - (shape->max - problem.room.by_shape[offer.shape]);
-    }
+    offer.closed = kinds[i].outdated ? Obstacle::no_node : closure_of(pass, *shape);
     problem.offers.push_back(std::move(offer));
   }
 }
@@ -132,16 +111,15 @@ Market survey(Pass& pass) {
   problem.now = pass.now;
   problem.pool_max = pass.plan.limits.max;
   problem.room = room_in(pass);
+  add_offers(pass, problem);
+  if (pass.fleet.picks_nodes()) return market;
   problem.wants.reserve(pass.observation.demand.size());
   for (const auto& demand : pass.observation.demand) {
     const Waiting& waiting = pass.fleet.waiting()[problem.wants.size()];
-    const int elsewhere =
-        pass.conditions.left_to_others ? pass.conditions.left_to_others(demand, waiting.since) : 0;
-    const int count = std::max(0, demand.count - waiting.stuck_at(pass.now) - elsewhere);
+    const int count = std::max(0, demand.count - waiting.stuck_at(pass.now));
     problem.wants.push_back({&demand, count, waiting.since, waiting.wants_own_worker});
   }
   add_bins(pass, market);
-  add_offers(pass, problem);
   return market;
 }
 

@@ -5,30 +5,10 @@
 #include <fmt/core.h>
 
 #include "ebb/plan/pass.hpp"
+#include "node_planner.hpp"
 
 namespace ebb::plan {
 namespace {
-
-// Keeps the scheduler's view of the pool's nodes in order.
-void plan_upkeep(Pass& pass) {
-  Names unparked;
-  Names forgetful;
-  for (const Member* member : pass.fleet.others()) {
-    if (!member->kind) continue;
-    const Kind& kind = pass.observation.kinds[*member->kind];
-    if (kind.fixed_names && !kind.shape.empty() && member->needs_parking) unparked.push_back(member->name);
-  }
-  for (const auto& seat : pass.seats) {
-    const Worker& worker = *seat.worker;
-    if (worker.member != nullptr && worker.member->needs_repair && worker.state < WorkerState::stopping) {
-      forgetful.push_back(worker.name);
-    }
-  }
-  if (unparked.empty() && forgetful.empty()) return;
-  if (!pass.reached(pass.fleet.upkeep_at()) || !pass.read_since(pass.fleet.upkeep_settled_at())) return;
-  if (!unparked.empty()) pass.plan.actions.push_back({Verb::park, "", std::move(unparked), "switched off"});
-  if (!forgetful.empty()) pass.plan.actions.push_back({Verb::repair, "", std::move(forgetful), ""});
-}
 
 void note_rivals(Pass& pass) {
   for (std::size_t i = 0; i < pass.policy.scalers.size(); ++i) {
@@ -96,17 +76,14 @@ Plan make_plan(const Fleet& fleet, const Conditions& conditions, Instant now) {
   seat_workers(pass);
   if (conditions.hold != Hold::paused) {
     find_leavers(pass);
-    if (!fleet.blind()) {
-      plan_upkeep(pass);
-      scale_up(pass);
-    }
+    if (!fleet.blind()) scale_up(pass);
     shepherd(pass);
   } else if (!fleet.blind()) {
     reopen_half_drained(pass);
+    if (fleet.picks_nodes()) close_all_nodes(pass);
   }
   note_rivals(pass);
   pass.plan.budget = conditions.finances.budget;
-  pass.plan.shares_demand = bool(conditions.left_to_others);
   pass.plan.verdicts.reserve(pass.seats.size());
   for (const auto& seat : pass.seats) pass.plan.verdicts.push_back(seat.verdict);
   return std::move(pass.plan);

@@ -4,6 +4,8 @@
 
 #include "ebb/model/units.hpp"
 #include "ebb/plan/market.hpp"
+#include "node_planner.hpp"
+#include "start_rate.hpp"
 
 namespace ebb::plan {
 namespace {
@@ -33,7 +35,6 @@ void tell_fates(Pass& pass, const Market& market, const Packing& packing) {
     Fate& fate =
         pass.plan.fates.emplace_back(Fate{placement.on_ready, placement.on_starting + placement.on_new,
                                           placement.unmet, waiting.stuck_at(pass.now), placement.obstacle});
-    fate.elsewhere = pass.observation.demand[i].count - market.problem.wants[i].count - fate.stuck;
     check_futility(pass, market, placement, waiting, fate);
     if (fate.stuck > 0) pass.reached(waiting.futility.until);
     if (fate.obstacle != Obstacle::grace) continue;
@@ -166,58 +167,48 @@ bool results_need_heir(const Pass& pass) {
          pass.fleet.others().empty();
 }
 
-// Lets starts through as fast as `per_minute` and the providers allow.
-class Turnstile {
- public:
-  explicit Turnstile(Pass& pass) : pass_(pass), by_shape_(pass.policy.shapes.size()) {
-    const auto is_limited = [](const policy::Shape& shape) { return shape.scale_up.per_minute.has_value(); };
-    if (!is_limited(pass.policy.defaults) && std::ranges::none_of(pass.policy.shapes, is_limited)) return;
-    for (const auto& start : pass.fleet.recent_starts()) {
-      if (start.at + 1min <= pass.now) continue;
-      next_free_ = std::min(next_free_, start.at + 1min);
-      ++total_;
-      const auto* shape = pass.policy.find_shape(start.shape);
-      if (shape != nullptr) ++by_shape_[pass.index_of(shape)];
-    }
+// Adds the workers that `min`, `spare` and the forecasts ask for. Returns what those without a forecast are
+// for.
+std::string add_reserve(Pass& pass, const Market& market, Packing& packing, std::vector<Seat*> idle) {
+  const auto for_work = static_cast<int>(packing.bins.size() - market.problem.bins.size());
+  int missing = keep_reserve(pass, market, packing, idle);
+  std::string reason = missing > 0 ? reserve_reason(pass, for_work) : "";
+  if (missing <= 0 && for_work == 0 && results_need_heir(pass)) {
+    missing = 1;
+    reason = "to take over the results of a worker that must leave";
   }
+  while (missing > 0 && open_cheapest(market.problem, packing)) --missing;
 
-  bool admits(std::size_t index) {
-    const policy::Shape& shape = pass_.policy.shapes[index];
-    if (!pass_.reached(pass_.fleet.health(shape.name).throttle.until)) return false;
-    if (total_ >= pass_.policy.defaults.scale_up.per_minute.value_or(unbounded) ||
-        by_shape_[index] >= shape.scale_up.per_minute.value_or(unbounded)) {
-      pass_.reached(std::min(next_free_, pass_.now + 1min));
-      if (!std::exchange(noticed_, true)) {
-        pass_.plan.notices.push_back({"per_minute", "further starts wait for scale_up.per_minute"});
-      }
-      return false;
-    }
-    ++total_;
-    ++by_shape_[index];
-    return true;
+  for (const auto& shape : pass.policy.shapes) {
+    if (!shape.scale_down.wait_weight) continue;
+    int spares = follow_forecast(pass, pass.index_of(&shape), market, packing, idle);
+    for (; spares > 0 && open_cheapest(market.problem, packing, &shape); --spares)
+      packing.bins.back().foreseen = true;
   }
-
- private:
-  Pass& pass_;
-  std::vector<int> by_shape_;
-  int total_ = 0;
-  Instant next_free_ = never;
-  bool noticed_ = false;
-};
+  return reason;
+}
 
 void start(Pass& pass, const Market& market, const Packing& packing, std::string_view for_reserve) {
   if (packing.bins.size() == market.problem.bins.size()) return;
   std::int64_t served = 0;
   for (const auto& placement : packing.placements) served += placement.on_new;
   const std::string for_work = "for " + counted(served, "waiting " + pass.observation.work_noun);
-  Turnstile turnstile(pass);
+  StartRate rate(pass);
   for (const auto& bin : std::span(packing.bins).subspan(market.problem.bins.size())) {
     const std::size_t shape = market.problem.offers[bin.offer].shape;
-    if (!turnstile.admits(shape)) continue;
+    if (!rate.admits(shape)) continue;
     const std::string_view unused = bin.foreseen ? pass.plan.foresights[shape].why_started : for_reserve;
-    pass.plan.start_order.push_back(
-        pass.act(Verb::start, pass.policy.shapes[shape].name, bin.name, bin.used ? for_work : unused));
+    pass.start(shape, "", bin.used ? for_work : unused);
   }
+}
+
+void scale_up_nodes(Pass& pass) {
+  NodePlanner nodes(pass, survey(pass));
+  Packing packing = nodes.serve_scheduler(unclaimed(pass));
+  std::vector<Seat*> idle = unclaimed(pass);
+  std::erase_if(idle, [](const Seat* seat) { return seat->makes_room; });
+  const std::string reason = add_reserve(pass, nodes.market(), packing, std::move(idle));
+  nodes.finish(packing, reason);
 }
 
 }  // namespace
@@ -232,29 +223,18 @@ void sort_best_first(const Pass& pass, std::vector<Seat*>& seats) {
 }
 
 void scale_up(Pass& pass) {
+  if (pass.fleet.picks_nodes()) {
+    scale_up_nodes(pass);
+    return;
+  }
   const Market market = survey(pass);
   Packing packing = pack(market.problem);
   mark_claims(market, packing);
   tell_fates(pass, market, packing);
 
   std::vector<Seat*> idle = unclaimed(pass);
-  const bool crowded = make_room(pass, market, packing, idle);
-  const auto for_work = static_cast<int>(packing.bins.size() - market.problem.bins.size());
-  int missing = keep_reserve(pass, market, packing, idle);
-  std::string reason = missing > 0 ? reserve_reason(pass, for_work) : "";
-  if (missing <= 0 && for_work == 0 && results_need_heir(pass)) {
-    missing = 1;
-    reason = "to take over the results of a worker that must leave";
-  }
-  if (crowded) packing.room.workers = 0;
-  while (missing > 0 && open_cheapest(market.problem, packing)) --missing;
-
-  for (const auto& shape : pass.policy.shapes) {
-    if (!shape.scale_down.wait_weight) continue;
-    int spares = follow_forecast(pass, pass.index_of(&shape), market, packing, idle);
-    for (; spares > 0 && open_cheapest(market.problem, packing, &shape); --spares)
-      packing.bins.back().foreseen = true;
-  }
+  if (make_room(pass, market, packing, idle)) packing.room.workers = 0;
+  const std::string reason = add_reserve(pass, market, packing, std::move(idle));
   start(pass, market, packing, reason);
 }
 

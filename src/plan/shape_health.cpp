@@ -1,5 +1,7 @@
 #include "ebb/plan/shape_health.hpp"
 
+#include <utility>
+
 namespace ebb::plan {
 namespace {
 
@@ -31,7 +33,9 @@ std::optional<Duration> ShapeHealth::died(Instant requested_at, Instant now, Dur
 
 bool ShapeHealth::joined(Instant requested_at) {
   if (requested_at >= throttle.failed_at) throttle = {};
-  if (starts.failures == 0 || requested_at < starts.failed_at) return false;
+  // Any node that works shows that those which failed did so by faults of their own.
+  const bool were_nodes_at_fault = std::exchange(failed_nodes, 0) > 0;
+  if (starts.failures == 0 || (requested_at < starts.failed_at && !were_nodes_at_fault)) return false;
   starts = {};
   return true;
 }

@@ -42,6 +42,8 @@ class Shepherd {
   // A drain that removes workers cannot be left half done: tasks wait on a closed worker, and so does a
   // shuffle.
   void reopen(const Worker& worker) {
+    // Nor can a start: its job waits for the address and the prolog.
+    if (pass_.fleet.picks_nodes()) admit_if_closed(worker);
     if (!pass_.observation.drain_removes() || !worker.joined()) return;
     if (worker.state == WorkerState::ready && worker.drained) admit_if_closed(worker);
     if (worker.state == WorkerState::draining && may_call(worker) && pass_.read_since(worker.settled_at))
@@ -115,6 +117,10 @@ class Shepherd {
     if (worker.state < WorkerState::stopping && worker.launch < Launch::accepted && !worker.launching) {
       pass_.act(Verb::resume_start, worker);
     }
+    if (pass_.fleet.picks_nodes()) {
+      admit_if_closed(worker);
+      if (!worker.in_service() || !seat.leaving.empty()) return tend_leaving_node(seat);
+    }
     if (&worker == last_to_leave_) return tend_last_to_leave(worker);
     if (worker.in_service()) return seat.leaving.empty() ? tend_staying(seat) : tend_leaving(seat);
     return tend_outgoing(seat);
@@ -138,14 +144,14 @@ class Shepherd {
   std::string_view tend_staying(Seat& seat) {
     const Worker& worker = *seat.worker;
     const bool starting = worker.state == WorkerState::starting;
-    if (starting) pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
+    if (starting) pass_.read_since(worker.boot_deadline());
     if (worker.gate() == Gate::fenced && !starting) return tend_fenced(seat);
     if (worker.member == nullptr && worker.absent_since != never && !seat.makes_room)
       return tend_absent(seat);
     admit_if_closed(worker);
     if (worker.busy()) {
       seat.verdict.may_rest = needs_no_care(worker);
-      return "busy";
+      return starting && worker.member->awaited ? "starting for waiting work" : "busy";
     }
     if (seat.claimed) return starting ? "starting for waiting work" : "idle, and waiting work fits it";
     if (seat.makes_room) return drain(worker, "waiting work needs its place for another shape");
@@ -167,7 +173,7 @@ class Shepherd {
   // Of a busy worker that stays.
   static bool needs_no_care(const Worker& worker) {
     return worker.state == WorkerState::ready && worker.joined() && worker.gate() <= Gate::open &&
-           worker.member->free.millicores <= 0 && !worker.member->needs_repair && !worker.holds_results() &&
+           worker.member->free.millicores <= 0 && !worker.holds_results() &&
            worker.launch == Launch::accepted && worker.omitted_at == never;
   }
 
@@ -185,8 +191,10 @@ class Shepherd {
   }
 
   void admit_if_closed(const Worker& worker) {
-    const bool closed = worker.gate() == Gate::parked || worker.gate() == Gate::drained;
-    if (!closed || worker.launch != Launch::accepted || !may_call(worker) ||
+    const bool closed = pass_.fleet.picks_nodes() ? worker.member != nullptr && worker.member->starting &&
+                                                        worker.state < WorkerState::stopping
+                                                  : worker.gate() == Gate::drained;
+    if (!closed || admitted_ == &worker || worker.launch != Launch::accepted || !may_call(worker) ||
         !pass_.read_since(worker.settled_at))
       return;
     pass_.act(Verb::admit, worker);
@@ -195,6 +203,7 @@ class Shepherd {
 
   std::string_view tend_fenced(Seat& seat) {
     const Worker& worker = *seat.worker;
+    if (worker.member->exemption == Exemption::maintenance) return "left alone for maintenance";
     const auto& limit = worker.rules->scale_down.drained;
     if (limit && worker.started_by_us && !worker.busy()) {
       seat.verdict.until = std::min(worker.idle_since, pass_.now) + *limit;
@@ -238,13 +247,44 @@ class Shepherd {
     if (must_be_removed && reached_in_step(std::max(worker.settled_at, worker.refusals.until)))
       pass_.act(Verb::drain, worker);
     if (worker.has_work()) return "leaves once its work has ended";
-    if (must_be_removed) return state;
+    if (!must_be_removed) stop_after_fresh_read(worker, worker.stop_reason);
+    return state;
+  }
+
+  // Where the scheduler picks nodes, it also says when one has been powered down.
+  std::string_view tend_leaving_node(const Seat& seat) {
+    const Worker& worker = *seat.worker;
+    const std::string_view reason = worker.in_service() ? seat.leaving : std::string_view(worker.stop_reason);
+    const std::string_view state = worker.in_service() ? "draining" : name_of(worker.state);
+    if (admitted_ == &worker || !may_call(worker) || !pass_.read_since(worker.settled_at)) return state;
+
+    const bool holds_up_a_job = worker.member != nullptr && worker.member->awaited && !worker.joined();
+    // Nothing runs on a node that is not up, and its job is to wait for its next machine.
+    const bool starts_again = holds_up_a_job &&
+                              (worker.start_failed || worker.state == WorkerState::stopping) &&
+                              pass_.fleet.remedy_for(worker.name, *worker.rules, pass_.now) == Remedy::start;
+    const bool is_down = worker.member == nullptr || (worker.gate() == Gate::drained && !worker.busy());
+    if (starts_again || is_down || worker.is_powered_down()) {
+      stop_after_fresh_read(worker, reason);
+      return state;
+    }
+    if (holds_up_a_job) {
+      if (worker.start_failed) return "its job is being moved";
+      pass_.read_since(worker.boot_deadline());
+      return "starting for a job, and leaves once that has ended";
+    }
+    const bool is_due = worker.in_service() || ((worker.gate() != Gate::closing || !worker.busy()) &&
+                                                reached_in_step(worker.settled_at));
+    if (is_due) pass_.act(Verb::drain, worker, worker.in_service() ? reason : "");
+    return worker.busy() ? "leaves once its work has ended" : state;
+  }
+
+  void stop_after_fresh_read(const Worker& worker, std::string_view reason) {
     if (pass_.now - pass_.observation.ended > fresh) {
       pass_.read_since(pass_.now);
     } else {
-      pass_.act(Verb::stop, worker, worker.stop_reason);
+      pass_.act(Verb::stop, worker, reason);
     }
-    return state;
   }
 
   std::string_view drain(const Worker& worker, std::string_view reason) {
@@ -269,8 +309,7 @@ class Shepherd {
     if (worker.adopted && pass_.scaler_of(worker).stops_at_once && pass_.observation.demand.empty())
       return false;
     return worker.phase == Phase::boot && worker.state != WorkerState::stopping && !worker.lost &&
-           !worker.stalled && worker.launch != Launch::failed &&
-           !pass_.read_since(worker.requested_at + worker.rules->scale_up.boot_timeout);
+           !worker.stalled && worker.launch != Launch::failed && !pass_.read_since(worker.boot_deadline());
   }
 
   bool reached_in_step(Instant time) {

@@ -10,6 +10,8 @@
 namespace ebb::plan {
 namespace {
 
+std::string in_brackets(const std::string& text) { return text.empty() ? "" : " (" + text + ")"; }
+
 // "small-[1-3]", or "3 small" where the names would fill the line.
 std::string subject(const Action& action) {
   constexpr std::size_t longest = 70;
@@ -27,22 +29,18 @@ std::string paused_shapes(const Fleet& fleet, Instant now) {
     parts.push_back(fmt::format("{} is tried again in {}, as the last one {}", shape.name,
                                 format_duration(health.paused_until() - now), health.problem));
   }
-  return join(parts, "; ");
+  return parts.empty() ? "the start of its node failed" : join(parts, "; ");
 }
 
-std::string needs_of(const Fleet& fleet, const Demand& demand) {
-  Names parts;
-  for (const auto& part : demand.parts) {
-    const Need& need = fleet.observation().needs[part.need];
-    Resources total = need.per_worker;
-    total.add(need.per_piece, part.pieces);
-    parts.push_back(describe(total) +
-                    (part.min_workers > 1 ? fmt::format(" on {} nodes", part.min_workers) : ""));
-  }
-  return join(parts, " and ");
+std::string needs_of(const Fleet& fleet, std::size_t index) {
+  if (fleet.picks_nodes()) return counted(fleet.observation().nodes.requests[index].nodes, "node");
+  const Part& part = fleet.observation().demand[index].part;
+  Resources total;
+  total.add(fleet.observation().needs[part.need].per_piece, part.pieces);
+  return describe(total) + (part.min_workers > 1 ? fmt::format(" on {} nodes", part.min_workers) : "");
 }
 
-std::string explain_obstacle(const Fleet& fleet, const Plan& plan, const Demand& demand, Obstacle obstacle,
+std::string explain_obstacle(const Fleet& fleet, const Plan& plan, std::size_t demand, Obstacle obstacle,
                              Instant now) {
   switch (obstacle) {
     case Obstacle::no_shape:
@@ -52,15 +50,13 @@ std::string explain_obstacle(const Fleet& fleet, const Plan& plan, const Demand&
       return fmt::format("it needs {}, more than this pool can have at once (max is {})",
                          needs_of(fleet, demand), plan.limits.max);
     case Obstacle::no_node:
-      return "every node that fits is in use or drained";
+      return "every node that it could have is in use, drained or quarantined";
     case Obstacle::shape_max:
       return "each shape that fits is at its max";
     case Obstacle::scaler_blind:
       return "the scaler's list cannot be read";
     case Obstacle::unready:
       return "ebb is still finding out which workers exist";
-    case Obstacle::provider_ceiling:
-      return "the provider lately granted fewer workers than it needs at once";
     case Obstacle::backing_off:
       return paused_shapes(fleet, now);
     case Obstacle::cannot_record:
@@ -75,6 +71,11 @@ std::string explain_obstacle(const Fleet& fleet, const Plan& plan, const Demand&
       return plan.budget + " allows no more workers";
     case Obstacle::pool_max:
       return fmt::format("the pool is at its max of {}", plan.limits.max);
+    case Obstacle::per_minute:
+      return "starts wait for scale_up.per_minute, or for a provider that throttles";
+    case Obstacle::scheduler:
+      return fmt::format("the limits have room, and the scheduler has given it no node yet{}",
+                         in_brackets(fleet.observation().nodes.requests[demand].reason));
     default:
       return "scale_up.grace has not passed yet";
   }
@@ -100,7 +101,7 @@ Event describe(const Action& action, const Fleet& fleet) {
     });
   };
   const auto line = [&](std::string_view verb) {
-    return fmt::format("{} {}: {}", verb, subject(action), action.reason);
+    return fmt::format("{} {}{}{}", verb, subject(action), action.reason.empty() ? "" : ": ", action.reason);
   };
   switch (action.verb) {
     case Verb::start:
@@ -118,10 +119,24 @@ Event describe(const Action& action, const Fleet& fleet) {
     }
     case Verb::keep:
       return event(Level::info, "keep", line("keeping"));
-    case Verb::park:
-      return event(Level::info, "park", line("parking"));
+    case Verb::close:
+      return event(Level::debug, "close",
+                   action.workers.empty() ? "leaving all nodes open" : "keeping closed " + subject(action));
+    case Verb::requeue:
+      return event(Level::info, "requeue",
+                   "powering down, with any waiting job back in the queue: " + subject(action));
+    case Verb::give_up:
+      return event(Level::warning, "give_up",
+                   "giving up, after boot_timeout, the interactive job that waits for " + subject(action));
+    case Verb::switch_off:
+      return event(Level::debug, "switch_off", "recording as powered down " + subject(action));
+    case Verb::ask_plans:
+      return event(Level::debug, "ask_plans",
+                   "asking the scheduler which closed nodes the waiting jobs need");
     case Verb::repair:
-      return event(Level::info, "repair", "updating the scheduler's record of " + subject(action));
+      return event(Level::debug, "repair", "updating the scheduler's record of the nodes");
+    case Verb::release:
+      return event(Level::info, "release", "opening the nodes that the pool had closed");
     case Verb::admit:
       return event(Level::debug, "admit", "admitting " + subject(action));
     case Verb::forget:
@@ -142,8 +157,7 @@ std::string why_waiting(const Fleet& fleet, const Plan& plan, std::size_t index,
   };
   if (fate.on_ready > 0) add(fate.on_ready, "there is room on a running worker");
   if (fate.on_starting > 0) add(fate.on_starting, "workers are starting");
-  if (fate.unmet > 0) add(fate.unmet, explain_obstacle(fleet, plan, demand, fate.obstacle, now));
-  if (fate.elsewhere > 0) add(fate.elsewhere, "another pool serves it");
+  if (fate.unmet > 0) add(fate.unmet, explain_obstacle(fleet, plan, index, fate.obstacle, now));
   if (fate.stuck > 0) add(fate.stuck, explain_stuck(fleet.waiting()[index], now));
   return join(parts, "; ");
 }
@@ -177,8 +191,7 @@ std::vector<Notice> notices(const Fleet& fleet, const Plan& plan, Instant now) {
   for (std::size_t i = 0; i < plan.fates.size(); ++i) {
     const Fate& fate = plan.fates[i];
     if (fate.stuck > 0) add("stuck", i);
-    if (fate.obstacle == Obstacle::no_shape && !fleet.policy().shapes.empty() && !plan.shares_demand)
-      add("no_shape", i);
+    if (fate.obstacle == Obstacle::no_shape && !fleet.policy().shapes.empty()) add("no_shape", i);
     if (fate.obstacle == Obstacle::never_enough) add("never_enough", i);
   }
   return all;

@@ -58,7 +58,7 @@ Endpoint parse_endpoint(const std::string& text) {
 
 void settle_prices(std::vector<Pool>& pools, bool has_budget, Source& source) {
   const bool pays_for_nodes =
-      std::ranges::any_of(pools, [](const Pool& pool) { return pool.probe && pool.probe->shares_demand; });
+      std::ranges::any_of(pools, [](const Pool& pool) { return pool.probe && pool.probe->picks_nodes; });
   for (auto& pool : pools) {
     for (auto& shape : pool.shapes) {
       const bool is_job = shape.scaler < pool.scalers.size() && pool.scalers[shape.scaler] &&

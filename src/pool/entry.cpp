@@ -15,7 +15,7 @@ class SinglePool : public Entry {
   void set_hold(plan::Hold hold) override { pool_->set_hold(hold); }
   void close() override { pool_->close(); }
   [[nodiscard]] const policy::Pool& policy() const override { return pool_->fleet().policy(); }
-  [[nodiscard]] bool holds_nothing() const override { return pool_->fleet().workers().empty(); }
+  [[nodiscard]] bool holds_nothing() const override { return pool_->holds_nothing(); }
   [[nodiscard]] std::vector<Pool*> pools() const override { return {pool_.get()}; }
 
  private:

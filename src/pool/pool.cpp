@@ -13,6 +13,9 @@ namespace {
 // A notice that comes back within this time is not news.
 constexpr Duration notice_memory = 5min;
 
+// By then the scheduler has opened the nodes by itself.
+constexpr Duration longest_closure = 48h;
+
 std::uint64_t random_seed() {
   std::random_device random;
   return (std::uint64_t{random()} << 32) | random();
@@ -41,7 +44,6 @@ Pool::Pool(Site site, const std::shared_ptr<const policy::Pool>& policy, std::sh
 
 void Pool::open() {
   equip(policy_);
-  post({});
   io::spawn(plan_loop(shared_from_this()));
   io::spawn(read_loop(shared_from_this()));
 }
@@ -53,7 +55,6 @@ void Pool::save() {
 
 void Pool::close() {
   closed_ = true;
-  site_.board->withdraw(policy_->name);
   site_.accounts->forget(policy_->name);
   wake();
   read_signal_.notify();
@@ -135,7 +136,7 @@ void Pool::dismiss(const std::string& worker, const std::string& reason) {
 void Pool::retry() {
   fleet_.retry();
   cleanup_retry_ = {};
-  open_probe();  // which has its own memory of limits, and of what the scheduler lacks
+  open_probe();  // which has its own memory of what the scheduler lacks
   read_at_ = io::now();
   read_signal_.notify();
   wake();
@@ -153,17 +154,20 @@ plan::Conditions Pool::conditions() const {
                               .finances = site_.accounts->finances(*policy_),
                               .wall = io::moment().wall};
   if ((retiring_ || sidelined_) && hold_ == plan::Hold::none) conditions.hold = plan::Hold::draining;
-  if (site_.board->has_others(*policy_)) {
-    conditions.left_to_others = [this](const Demand& demand, Instant since) {
-      return site_.board->left_to_others(*policy_, demand, since);
-    };
-  }
+  conditions.retiring = retiring_;
   return conditions;
 }
 
 bool Pool::has_listed() const {
   return std::ranges::all_of(
       supplies_, [&](const auto& supply) { return fleet_.sight(supply->index).known || supply->fault; });
+}
+
+bool Pool::holds_nothing() const {
+  if (!fleet_.workers().empty()) return false;
+  if (!fleet_.picks_nodes() || site_.dry_run) return true;
+  return fleet_.blind() ? io::now() > answered_at_ + longest_closure
+                        : !fleet_.observation().nodes.needs_release;
 }
 
 bool Pool::healthy() const {
@@ -196,7 +200,6 @@ Instant Pool::pass() {
   site_.accounts->note(fleet_);
   plan::Plan plan = plan::make_plan(fleet_, conditions(), now);
   log_notices(plan, now);
-  post(plan);
   if (site_.dry_run) {
     log_dry_run(plan);
     plan.actions.clear();
@@ -223,17 +226,6 @@ Instant Pool::pass() {
   }
   site_.meters->note_pass(policy_->name, io::now() - now);
   return plan.actions.empty() ? plan.wake_at : now;
-}
-
-void Pool::post(const plan::Plan& plan) {
-  if (!policy_->probe->shares_demand) return;
-  site_.board->post(fleet_, plan, std::ranges::min(site_.accounts->finances(*policy_).prices),
-                    [this](bool read) {
-                      if (read)
-                        want_read();
-                      else
-                        wake();
-                    });
 }
 
 // Hands on what the fleet has to say. Returns whether all of it is stored.
@@ -273,14 +265,29 @@ void Pool::log_notices(const plan::Plan& plan, Instant now) {
 // Nothing is done, so each pass decides the same again. Only what is new is logged.
 void Pool::log_dry_run(const plan::Plan& plan) {
   std::set<std::string> lines;
+  std::map<Verb, std::size_t> counts;
   for (const auto& action : plan.actions) {
+    counts[action.verb] += action.workers.size();
+    dry_peaks_[action.verb] = std::max(dry_peaks_[action.verb], counts[action.verb]);
     Event event = plan::describe(action, fleet_);
-    if (action.verb == Verb::drain) event.level = Level::info;  // no stop will follow to tell the story
+    if (action.verb == Verb::drain || is_upkeep(action.verb))
+      event.level = Level::info;  // nothing will follow to tell the story
     event.message += " (dry run)";
     if (!dry_lines_.contains(event.message)) io::log(policy_->name, event);
     lines.insert(std::move(event.message));
   }
   dry_lines_ = std::move(lines);
+}
+
+std::string Pool::dry_run_summary() const {
+  const auto peak = [&](Verb verb) {
+    return static_cast<std::int64_t>(dry_peaks_.contains(verb) ? dry_peaks_.at(verb) : 0);
+  };
+  return fmt::format("the dry run would have started up to {} at a time, and stopped up to {}{}",
+                     counted(peak(Verb::start), "worker"), std::max(peak(Verb::drain), peak(Verb::stop)),
+                     fleet_.picks_nodes()
+                         ? "; it would have kept up to " + counted(peak(Verb::close), "node") + " closed"
+                         : "");
 }
 
 }  // namespace ebb::pool

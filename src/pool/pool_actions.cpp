@@ -19,7 +19,8 @@ void Pool::carry_out(const Action& action) {
       call_scaler(action);
       break;
     default:
-      io::spawn(tell_probe(shared_from_this(), action));
+      io::spawn(is_upkeep(action.verb) ? keep_up(shared_from_this(), action)
+                                       : tell_probe(shared_from_this(), action));
   }
 }
 
@@ -70,7 +71,8 @@ Batch Pool::batch_of(const std::string& shape, Names names) const {
   if (!rules->nodes.empty() && first != nullptr && first->member != nullptr && first->member->kind) {
     size = observation.kinds[*first->member->kind].size;
   }
-  return {std::move(names), std::move(rules), std::move(size), observation.scheduler_address};
+  return {std::move(names), std::move(rules), std::move(size), observation.scheduler_address,
+          first != nullptr ? first->requested_at + first->unwatched_boot : never};
 }
 
 void Pool::call_scaler(const Action& action) {
@@ -128,6 +130,19 @@ Task<> Pool::stop(Self /*self*/, std::shared_ptr<Scaler> scaler, Batch batch) {
   settle(Verb::stop, batch.names, problem);
 }
 
+Task<> Pool::keep_up(Self /*self*/, Action action) {
+  const auto probe = probe_;
+  try {
+    const Names kept = co_await probe->keep_up(action.verb, action.workers);
+    fleet_.upkeep_succeeded(action.verb, kept, io::now());
+  } catch (const std::exception& error) {
+    site_.meters->note_failure(policy_->name, "call");
+    fleet_.upkeep_failed(action.verb, error.what(), io::now());
+  }
+  wake();
+  want_read();
+}
+
 Task<> Pool::tell_probe(Self /*self*/, Action action) {
   std::optional<std::string> problem;
   try {
@@ -145,8 +160,6 @@ Task<> Pool::tell_probe(Self /*self*/, Action action) {
 Task<DrainRefusals> Pool::call_probe(std::shared_ptr<Probe> probe, Action action) {
   if (action.verb == Verb::drain) co_return co_await probe->drain(action.workers);
   if (action.verb == Verb::forget) co_await probe->forget(action.workers);
-  if (action.verb == Verb::park) co_await probe->park(action.workers);
-  if (action.verb == Verb::repair) co_await probe->repair(action.workers);
   if (action.verb == Verb::admit) {
     std::vector<Admission> admissions;
     for (const auto& name : action.workers) admissions.push_back({name, fleet_.find(name)->address});

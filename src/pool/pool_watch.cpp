@@ -64,6 +64,8 @@ Task<> Pool::read(std::shared_ptr<Probe> probe) {
     question.workers.push_back(name);
     if (worker.omitted_at != never && !worker.ended) question.suspects.push_back(name);
   }
+  if (auto finances = site_.accounts->finances(*policy_); finances.known)
+    question.prices = std::move(finances.prices);
   const Instant began = io::now();
   stale_ = false;
   Observation observation = co_await probe->observe(std::move(question));
@@ -73,7 +75,7 @@ Task<> Pool::read(std::shared_ptr<Probe> probe) {
   observation.ended = answered_at_ = io::now();
   probe_fault_.clear("the scheduler answers again");
   fleet_.observe(std::move(observation));
-  if (!policy_->probe->shares_demand) co_return;
+  if (!policy_->probe->picks_nodes) co_return;
   publish();  // a node that has just been adopted must be in the ledger before its jobs
   run_log_.update(fleet_, cost::to_millis(io::moment().wall));
 }

@@ -26,6 +26,7 @@ struct CommandRecipe : pool::ScalerRecipe {
   Names start;
   Names stop;
   Names list;
+  Names ready;
   policy::Variables env;
   policy::SecretFiles secrets;
   Duration stop_timeout = 5min;
@@ -111,7 +112,8 @@ class ListReader {
       if (its.alive > 0) {
         predecessors_[name] = its.ended;
         listing.push_back({name});
-      } else if (naming_.owns(name) || (predecessors_.contains(name) && its.ended > predecessors_[name])) {
+      } else if (naming_.is_used_once(name) ||
+                 (predecessors_.contains(name) && its.ended > predecessors_[name])) {
         listing.push_back({.name = name, .ended = true, .problem = "its scaler lists it as ended"});
       }
     }
@@ -164,7 +166,7 @@ class CommandScaler : public pool::Scaler {
     const io::Kept kept = co_await call("start", recipe_.start, batch, batch.shape->scale_up.boot_timeout);
     // The fleet times it out: ending it may end a worker, so that must wait for a drain.
     const auto exit = co_await io::result_of(kept, never);
-    co_return take(kept, batch.names, exit.value());
+    co_return co_await await_readiness(batch, take(kept, batch.names, exit.value()));
   }
 
   Task<std::vector<StartResult>> resume_start(Batch batch) override {
@@ -174,10 +176,11 @@ class CommandScaler : public pool::Scaler {
       if (earlier.is_start && earlier.concerns(batch.names)) waits.push_back(collect(earlier, &results));
     }
     co_await io::all(std::move(waits));
-    co_return results;
+    co_return co_await await_readiness(batch, std::move(results));
   }
 
   Task<> stop(Batch batch) override {
+    for (const auto& name : batch.names) checks_.erase(name);
     for (const auto& earlier : calls()) {
       if (earlier.concerns(batch.names)) co_await conclude(earlier, batch.names);
     }
@@ -218,8 +221,8 @@ class CommandScaler : public pool::Scaler {
   }
 
   Task<pool::Findings> check(std::vector<Batch> /*samples*/) override {
-    for (const Names* arguments : {&recipe_.start, &recipe_.stop}) {
-      io::find_program(arguments->front(), command_for(*arguments, {}).environment);
+    for (const Names* arguments : {&recipe_.start, &recipe_.stop, &recipe_.ready}) {
+      if (!arguments->empty()) io::find_program(arguments->front(), command_for(*arguments, {}).environment);
     }
     std::string text = "the start and stop commands exist";
     if (!recipe_.list.empty()) {
@@ -257,6 +260,43 @@ class CommandScaler : public pool::Scaler {
     command.environment["EBB_VERB"] = verb;
     command.environment["EBB_DEADLINE"] = std::to_string((io::now() + limit).time_since_epoch().count());
     return io::start_kept(std::move(command), {});
+  }
+
+  Task<std::vector<StartResult>> await_readiness(Batch batch, std::vector<StartResult> results) {
+    std::vector<Task<>> checks;
+    for (auto& result : results) {
+      batch.names = {result.name};
+      if (!recipe_.ready.empty() && result.outcome == Outcome::accepted)
+        checks.push_back(check_until_ready(batch, &result));
+    }
+    co_await io::all(std::move(checks));
+    co_return results;
+  }
+
+  // It gives up just before the fleet would, so that the journal has the check's own words.
+  Task<> check_until_ready(Batch batch, StartResult* result) {
+    const Duration limit = batch.shape->scale_up.boot_timeout;
+    const Instant deadline =
+        std::min(batch.requested_at, io::now()) + limit - std::min<Duration>(limit / 10, 2s);
+    const std::uint64_t check = checks_[result->name] = ++checks_begun_;
+    io::Command command = command_for(recipe_.ready, pool::placeholders(context_, batch));
+    command.environment["EBB_ADDRESS"] = result->address;
+    const auto goes_on = [&] { return checks_.contains(result->name) && checks_[result->name] == check; };
+    std::string problem = "had no time to run";
+    for (Duration pause = 100ms; goes_on() && io::now() < deadline;
+         pause = std::min<Duration>(2 * pause, 5s)) {
+      command.timeout = deadline - io::now();
+      try {
+        const io::Exit exit = co_await io::run(command);
+        problem = exit.code == 0 ? "" : describe(exit);
+      } catch (const Failure& failure) {
+        problem = fmt::format("failed: {}", failure.what());
+      }
+      if (problem.empty()) break;
+      co_await io::sleep_until(std::min(io::now() + pause, deadline));
+    }
+    if (goes_on()) checks_.erase(result->name);
+    if (!problem.empty()) *result = {result->name, Outcome::failed, "the ready command " + problem};
   }
 
   [[nodiscard]] std::vector<Call> calls() const {
@@ -305,6 +345,8 @@ class CommandScaler : public pool::Scaler {
   pool::Context context_;
   ListReader list_reader_;
   bool has_listed_ = false;
+  std::map<std::string, std::uint64_t> checks_;  // of readiness, by worker; a stop calls one off
+  std::uint64_t checks_begun_ = 0;
 };
 
 std::shared_ptr<pool::Scaler> CommandRecipe::make(const pool::Context& context) const {
@@ -332,6 +374,8 @@ std::shared_ptr<policy::ScalerSettings> read_command_scaler(policy::Section& sec
   recipe->start = read_worker_command(section.require("start"));
   recipe->stop = read_worker_command(section.require("stop"));
   recipe->list = policy::read_command(section["list"], {"owner", "pool"});
+  recipe->ready = policy::read_command(section["ready"], policy::worker_placeholders());
+  recipe->checks_readiness = !recipe->ready.empty();
   recipe->env = policy::read_environment(section["env"], &recipe->secrets);
   recipe->stop_timeout = section["stop_timeout"].duration(100ms).value_or(recipe->stop_timeout);
   recipe->list_timeout = section["list_timeout"].duration(100ms).value_or(recipe->list_timeout);

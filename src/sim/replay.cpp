@@ -28,7 +28,8 @@ class Replay {
         setup_(setup),
         start_{{}, WallTime(jobs_.empty() ? 0ms : jobs_.front().submitted * 1ms)},
         fleet_("sim", std::make_shared<policy::Pool>(site.pool), 1),
-        scheduler_(kinds_of(site), capacity_of(site)),
+        scheduler_(kinds_of(site), capacity_of(site),
+                   site.binds_at_submit ? Binding::to_booting : Binding::to_ready),
         meter_(site, start_) {
     fleet_.mute();
     for (const auto& kind : scheduler_.kinds())
@@ -110,6 +111,7 @@ class Replay {
                                                 : action.verb != Verb::start && action.verb != Verb::forget);
         carry_out(action);
       }
+      again = again || (site_.binds_at_submit && !plan.start_order.empty() && scheduler_.advance(now_));
       if (again && scheduler_.advance(now_)) moved_at_ = now_;
     }
   }

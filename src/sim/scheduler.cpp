@@ -12,8 +12,16 @@ constexpr int reported_depth = 8;
 
 }  // namespace
 
-Scheduler::Scheduler(std::vector<Kind> kinds, std::int64_t capacity)
-    : kinds_(std::move(kinds)), capacity_(capacity) {}
+Scheduler::Scheduler(std::vector<Kind> kinds, std::int64_t capacity, Binding binding)
+    : kinds_(std::move(kinds)), capacity_(capacity), binding_(binding) {}
+
+Scheduler::Shelf* Scheduler::shelf_for(const Member& member) {
+  if (member.gate > Gate::open || member.closed || member.free.millicores <= 0) return nullptr;
+  if (member.joined) return member.busy ? &busy_ : &idle_;
+  if (binding_ == Binding::to_ready || member.power == Power::unsettled) return nullptr;
+  if (binding_ == Binding::to_off && member.power == Power::on) return nullptr;  // it is down
+  return member.power == Power::off ? &off_ : &booting_;
+}
 
 // Keeps the shelves and the sums in step with a change to a node.
 template <class Change>
@@ -21,11 +29,18 @@ void Scheduler::change(Node& node, const Change& apply) {
   Member& member = node.member;
   if (node.is_linked()) free_millicores_ -= member.free.millicores;
   node.unlink();
+  const auto works = [&] { return int{node.jobs > std::ssize(node.bookings)}; };
+  busy_nodes_ -= works();
   apply();
-  busy_nodes_ += int{node.jobs > 0} - int{member.busy};
+  busy_nodes_ += works();
   member.busy = node.jobs > 0;
-  if (member.joined && member.gate <= Gate::open && member.free.millicores > 0) {
-    (member.busy ? busy_ : idle_).push_front(node);
+  member.awaited = !node.bookings.empty();
+  if (Shelf* shelf = shelf_for(member)) {
+    // The node that will be up soonest comes first, and the first kind of those that are off.
+    if (member.joined || (shelf == &off_ && member.kind == 0U) || (shelf == &booting_ && member.busy))
+      shelf->push_front(node);
+    else
+      shelf->push_back(node);
     free_millicores_ += member.free.millicores;
   }
   if (!std::exchange(node.has_news, true)) news_.push_back(&node);
@@ -48,7 +63,9 @@ Scheduler::Node& Scheduler::add(std::string name, std::size_t kind, Gate gate, I
   node->member = {std::move(name), kind, kinds_[kind].size, gate, false};
   node->added_at = now;
   const std::string_view key = node->member.name;
-  return *nodes_.emplace(key, std::move(node)).first->second;
+  Node& added = *nodes_.emplace(key, std::move(node)).first->second;
+  if (binding_ != Binding::to_ready) change(added, [] {});
+  return added;
 }
 
 Scheduler::Node* Scheduler::find(std::string_view name) const {
@@ -57,10 +74,33 @@ Scheduler::Node* Scheduler::find(std::string_view name) const {
 }
 
 void Scheduler::bring_up(Node& node) {
-  change(node, [&] { node.member.joined = true; });
+  if (node.member.joined) return;
+  change(node, [&] {
+    node.member.joined = true;
+    node.member.power = Power::on;
+  });
+  for (Booking* booking : node.bookings) {
+    if (--booking->missing == 0) complete_.push_back(booking);
+  }
+}
+
+void Scheduler::requeue(Node& node) {
+  while (!node.bookings.empty()) {
+    Booking* booking = node.bookings.back();
+    for (const auto& piece : booking->job.pieces)
+      change(*piece.first, [&] { std::erase(piece.first->bookings, booking); });
+    end(booking->job);
+    queue_.push_front({"job " + std::to_string(++submitted_),
+                       booking->job.request,
+                       booking->submitted_at,
+                       {booking->length}});
+    std::erase(complete_, booking);
+    bookings_.erase(booking->self);
+  }
 }
 
 void Scheduler::take_down(Node& node) {
+  requeue(node);
   for (auto job = running_.begin(); node.jobs > 0;) {
     const auto& pieces = job->second.pieces;
     const bool is_here = std::ranges::any_of(pieces, [&](const auto& piece) { return piece.first == &node; });
@@ -82,6 +122,14 @@ void Scheduler::set_gate(Node& node, Gate gate) {
   change(node, [&] { node.member.gate = gate; });
 }
 
+void Scheduler::set_power(Node& node, Power power) {
+  change(node, [&] { node.member.power = power; });
+}
+
+void Scheduler::set_closed(Node& node, bool closed) {
+  if (node.member.closed != closed) change(node, [&] { node.member.closed = closed; });
+}
+
 void Scheduler::submit(const Request& request, Duration length, Instant now) {
   ++submitted_;
   if (queue_.empty() || queue_.back().submitted_at != now || queue_.back().request != request)
@@ -92,6 +140,7 @@ void Scheduler::submit(const Request& request, Duration length, Instant now) {
 }
 
 void Scheduler::cancel_waiting(std::size_t spared) {
+  while (!bookings_.empty()) requeue(*bookings_.front().job.pieces.front().first);
   waiting_jobs_ = waiting_millicores_ = 0;
   for (auto& batch : queue_) {
     batch.lengths.resize(std::min(batch.lengths.size(), batch.started + spared));
@@ -103,13 +152,14 @@ void Scheduler::cancel_waiting(std::size_t spared) {
 }
 
 bool Scheduler::advance(Instant now) {
-  const auto before = std::pair(running_.size(), waits_.size());
+  const auto before = std::tuple(running_.size(), waits_.size(), bookings_.size());
+  for (Booking* booking : std::exchange(complete_, {})) begin(*booking, now);
   for (; next_end() <= now; running_.erase(running_.begin())) end(running_.begin()->second);
   visit_queue(backfill_depth, [&](Batch& batch) {
     while (batch.count() > 0 && start(batch, now)) ++batch.started;
     return free_millicores_ > 0;
   });
-  return before != std::pair(running_.size(), waits_.size());
+  return before != std::tuple(running_.size(), waits_.size(), bookings_.size());
 }
 
 bool Scheduler::start(Batch& batch, Instant now) {
@@ -119,6 +169,7 @@ bool Scheduler::start(Batch& batch, Instant now) {
   int left = request.pieces;
   const auto take_from = [&](Shelf& shelf) {
     for (auto node = shelf.begin(); node != shelf.end() && left > 0; ++node) {
+      if (request.exclusive && node->jobs > 0) continue;
       const int fitting = std::min(node->member.free.times(request.piece), request.one_per_worker ? 1 : left);
       if (fitting > 0) pieces.emplace_back(&*node, fitting);
       left -= fitting;
@@ -126,21 +177,39 @@ bool Scheduler::start(Batch& batch, Instant now) {
   };
   if (!request.exclusive) take_from(busy_);
   take_from(idle_);
+  take_from(booting_);
+  take_from(off_);
   if (left > 0) return false;
 
-  for (const auto& [node, count] : pieces) {
+  Booking& booking = bookings_.emplace_back(
+      Booking{{request, std::move(pieces)}, batch.submitted_at, batch.lengths[batch.started]});
+  booking.self = std::prev(bookings_.end());
+  for (const auto& [node, count] : booking.job.pieces) {
     change(*node, [&, node = node, count = count] {
       if (node->jobs++ == 0) node->busy_since = now;
+      node->bookings.push_back(&booking);
       node->member.free.add(request.piece, -count);
       if (request.exclusive) node->member.free.millicores = 0;
+      if (node->member.power == Power::off) node->member.power = Power::wanted;
     });
+    booking.missing += node->member.joined ? 0 : 1;
   }
-  running_.emplace(now + batch.lengths[batch.started], Running{request, std::move(pieces)});
-  waits_.push_back(static_cast<float>(to_seconds(now - batch.submitted_at)));
-  --waiting_jobs_;
-  waiting_millicores_ -= request.millicores();
   running_millicores_ += request.millicores();
+  if (booking.missing == 0) begin(booking, now);
   return true;
+}
+
+void Scheduler::begin(Booking& booking, Instant now) {
+  for (const auto& [node, count] : booking.job.pieces) {
+    busy_nodes_ += int{node->jobs == std::ssize(node->bookings)};
+    std::erase(node->bookings, &booking);
+    node->member.awaited = !node->bookings.empty();
+  }
+  waits_.push_back(static_cast<float>(to_seconds(now - booking.submitted_at)));
+  --waiting_jobs_;
+  waiting_millicores_ -= booking.job.request.millicores();
+  running_.emplace(now + booking.length, std::move(booking.job));
+  bookings_.erase(booking.self);
 }
 
 void Scheduler::end(const Running& job) {
@@ -151,6 +220,21 @@ void Scheduler::end(const Running& job) {
       if (--node->jobs == 0) node->member.free = kinds_[*node->member.kind].size;
     });
   }
+}
+
+// The nodes that it would get if all were empty and none closed.
+Names Scheduler::plan_for(const Request& request) const {
+  std::map<std::string_view, int> fitting;
+  for (const auto& [name, node] : nodes_)
+    fitting[name] = std::min(kinds_[*node->member.kind].size.times(request.piece),
+                             request.one_per_worker ? 1 : request.pieces);
+  Names names;
+  int left = request.placeable ? request.pieces : 0;
+  for (auto node = fitting.rbegin(); node != fitting.rend() && left > 0; ++node) {
+    if (node->second > 0) names.emplace_back(node->first);
+    left -= node->second;
+  }
+  return left > 0 ? Names() : names;
 }
 
 Observation Scheduler::observe(Instant now, bool changes_only) {
@@ -171,6 +255,17 @@ Observation Scheduler::observe(Instant now, bool changes_only) {
   }
   visit_queue(reported_depth, [&](const Batch& batch) {
     const Request& request = batch.request;
+    if (binding_ == Binding::to_off) {
+      seen.demand.push_back({batch.id, batch.count()});
+      seen.nodes.requests.push_back({1,
+                                     request.millicores(),
+                                     std::vector(kinds_.size(), true),
+                                     {},
+                                     plan_for(request),
+                                     {},
+                                     "Resources"});
+      return true;
+    }
     // Jobs that share a need are packed much faster, and like ones come close together.
     const auto recent = seen.needs.rbegin() + std::min<std::ptrdiff_t>(std::ssize(seen.needs), 16);
     const auto same = std::find_if(seen.needs.rbegin(), recent, [&](const Need& need) {
@@ -180,7 +275,7 @@ Observation Scheduler::observe(Instant now, bool changes_only) {
         same == recent ? seen.needs.size() : static_cast<std::size_t>(seen.needs.rend() - same - 1);
     if (same == recent) seen.needs.push_back({.per_piece = request.piece, .exclusive = request.exclusive});
     seen.demand.push_back(
-        {batch.id, batch.count(), {{need, request.pieces, request.one_per_worker ? request.pieces : 1}}});
+        {batch.id, batch.count(), {need, request.pieces, request.one_per_worker ? request.pieces : 1}});
     return true;
   });
   return seen;

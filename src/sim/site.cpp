@@ -74,7 +74,7 @@ cost::History prices_of(const policy::Policy& policy, const policy::Pool& pool, 
 
 Site make_site(const policy::Policy& policy, const policy::Pool& pool) {
   if (pool.shapes.empty()) throw Failure("pool {} starts no workers", pool.name);
-  Site site{pool, {}, policy.budget, policy.timezone};
+  Site site{pool, {}, policy.budget, policy.timezone, pool.probe->picks_nodes};
   const auto scaler = std::make_shared<policy::ScalerSettings>();
   scaler->list_every.reset();
   site.pool.scalers = {scaler};

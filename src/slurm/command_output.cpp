@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ebb/model/failure.hpp"
+#include "ebb/model/hostlist.hpp"
 
 namespace ebb::slurm {
 namespace {
@@ -28,24 +29,17 @@ enum Column : std::uint8_t {
   array_id,
   array_tasks,
   het_id,
-  num_nodes,
   num_tasks,
-  cpus_per_task,
-  min_cpus,
-  tasks_per_node,
-  min_memory,
   tres,
   per_node,
   per_socket,
   per_task,
   per_job,
-  cpus_per_tres,
-  memory_per_tres,
   sharing,
-  feature,
   required,
-  reservation,
-  licenses,
+  planned,
+  batch,
+  requeue,
   reason,
   start_time,
   end_time,
@@ -53,12 +47,11 @@ enum Column : std::uint8_t {
   column_count
 };
 constexpr std::array<std::string_view, column_count> column_names{
-    "JobID",           "State",         "Partition",    "PriorityLong",  "EligibleTime", "Dependency",
-    "NodeList",        "ArrayJobID",    "ArrayTaskID",  "HetJobID",      "NumNodes",     "NumTasks",
-    "cpus-per-task",   "MinCpus",       "NTPerNode",    "MinMemory",     "tres-alloc",   "tres-per-node",
-    "tres-per-socket", "tres-per-task", "tres-per-job", "cpus-per-tres", "mem-per-tres", "OverSubscribe",
-    "Feature",         "ReqNodes",      "Reservation",  "Licenses",      "Reason",       "StartTime",
-    "EndTime",         "UserName"};
+    "JobID",        "State",         "Partition",     "PriorityLong",    "EligibleTime",
+    "Dependency",   "NodeList",      "ArrayJobID",    "ArrayTaskID",     "HetJobID",
+    "NumTasks",     "tres-alloc",    "tres-per-node", "tres-per-socket", "tres-per-task",
+    "tres-per-job", "OverSubscribe", "ReqNodes",      "SchedNodes",      "BatchFlag",
+    "Requeue",      "Reason",        "StartTime",     "EndTime",         "UserName"};
 
 std::string_view unless_unset(std::string_view text) {
   return text == "N/A" || text == "(null)" || text == "None" || text == "Unknown" ? std::string_view() : text;
@@ -95,18 +88,6 @@ std::string_view tres_value(std::string_view text, std::string_view key) {
   return {};
 }
 
-// MinMemory reads the same for --mem and --mem-per-cpu. The job's total tells them apart.
-void read_memory(Job& job, std::int64_t least, std::int64_t total, std::int64_t cpus) {
-  if (least > 0 && total == least * std::min(cpus, std::numeric_limits<std::int64_t>::max() / least)) {
-    job.memory_per_cpu = least;
-  } else if (least > 0) {
-    job.memory_per_node = std::max(least, total / job.min_nodes);
-  }
-  // With one CPU a node both readings agree, unless more CPUs come with --mincpus or --exclusive.
-  if (job.memory_per_cpu > 0 && cpus == job.min_nodes)
-    job.memory_per_node = std::exchange(job.memory_per_cpu, 0);
-}
-
 Job read_job(std::string_view line, int release) {
   const auto fields = split(line, field_end);
   if (fields.size() <= column_count || !is_digits(trim(fields[id])) || !is_digits(fields[priority])) {
@@ -126,26 +107,18 @@ Job read_job(std::string_view line, int release) {
   job.array_tasks = text(array_tasks);
   job.heterogeneous_id = text(het_id);
   job.min_nodes = requested_nodes(fields[tres]);
-  job.max_nodes = count_of(split(fields[num_nodes], '-').back(), job.min_nodes);
   job.tasks = count_of(fields[num_tasks], 1);
-  job.cpus_per_task = count_of(fields[cpus_per_task], 1);
-  const int cpus = count_of(tres_value(fields[tres], "cpu"), 1);
-  job.cpus = std::max<std::int64_t>(cpus, std::int64_t{job.tasks} * job.cpus_per_task);
-  job.min_cpus_per_node = count_of(fields[min_cpus], 1);
-  job.tasks_per_node = count_of(fields[tasks_per_node], 0);
-  read_memory(job, bytes_of(fields[min_memory]), bytes_of(tres_value(fields[tres], "mem")), cpus);
+  job.cpus = count_of(tres_value(fields[tres], "cpu"), 1);
+  job.is_batch = text(batch) != "0";
+  job.may_requeue = text(requeue) != "0";
   job.exclusive =
       takes_whole_nodes(fields[sharing]) || (release < first_with_exclusive && fields[sharing] == "NO");
   job.gres_per_node = read_gres(fields[per_node]);
   job.gres_per_node.merge(read_gres(fields[per_socket]));
   job.gres_per_task = read_gres(fields[per_task]);
   job.gres_per_job = read_gres(fields[per_job]);
-  job.cpus_per_gres = read_gres(fields[cpus_per_tres]);
-  job.mebibytes_per_gres = read_gres(fields[memory_per_tres]);
-  job.features = text(feature);
   job.required_nodes = text(required);
-  job.reservation = text(reservation);
-  job.licenses = text(licenses);
+  job.planned_nodes = text(planned);
   job.started_at = to_integer(fields[start_time]);
   job.ends_at = to_integer(fields[end_time]);
   job.memory = memory_in(fields[tres]);
@@ -154,8 +127,6 @@ Job read_job(std::string_view line, int release) {
       unless_unset(line.substr(static_cast<std::size_t>(fields[column_count].data() - line.data())));
   return job;
 }
-
-using Record = std::map<std::string, std::string>;
 
 void add_words(std::string_view line, Record& record) {
   for (const auto word : words(line)) {
@@ -178,7 +149,6 @@ Node read_node(Record& record) {
                bytes_of(record["RealMemory"]) - bytes_of(record["MemSpecLimit"]), read_gres(record["Gres"])};
   node.used = {count_of(record["CPUAlloc"], 0) * one_core, bytes_of(record["AllocMem"]),
                read_gres(record["GresUsed"])};
-  node.threads_per_core = count_of(record["ThreadsPerCore"], 1);
   node.weight = record["Weight"];
   node.features = list_of(record["AvailableFeatures"]);
   node.partitions = list_of(record["Partitions"]);
@@ -203,35 +173,55 @@ std::string job_format(std::string_view terminator, int release) {
   return fmt::format("{},Account:{}", join(columns, ","), terminator);
 }
 
-std::vector<Job> read_jobs(std::string_view squeue, std::string_view terminator, int release) {
-  std::vector<Job> jobs;
+void read_jobs(std::string_view squeue, std::string_view terminator, int release, const JobVisitor& visit) {
   for (auto end = squeue.find(terminator); end != npos; end = squeue.find(terminator)) {
-    jobs.push_back(read_job(squeue.substr(0, end), release));
+    visit(read_job(squeue.substr(0, end), release));
     squeue.remove_prefix(end + terminator.size());
   }
   if (!trim(squeue).empty()) throw Failure("squeue printed what ebb cannot read: '{}'", excerpt(squeue, 80));
-  return jobs;
 }
 
 std::vector<Node> read_nodes(std::string_view scontrol) {
   std::vector<Node> nodes;
   Record record;
-  for (const auto line : lines(scontrol)) {
-    if (line.starts_with("NodeName=") && !record.empty()) {
-      nodes.push_back(read_node(record));
-      record.clear();
-    }
-    const auto entry = trim(line);
+  const auto all = lines(scontrol);
+  bool in_free_text = false;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    // A comment may hold line ends, and so any line.
+    const bool begins = all[i].starts_with("NodeName=") &&
+                        (!in_free_text || (i + 1 < all.size() && trim(all[i + 1]).starts_with("CPUAlloc=")));
+    if (begins && !record.empty()) nodes.push_back(read_node(record));
+    if (begins) record.clear();
+    in_free_text = in_free_text && !begins;
+    const auto entry = trim(all[i]);
     const auto key = entry.substr(0, entry.find('='));
     if (key.size() < entry.size() && (key == "Reason" || key == "Extra" || key == "Comment" || key == "OS")) {
-      record.emplace(key, entry.substr(key.size() + 1));  // free text, on a line of its own
-    } else {
+      // Extra comes last.
+      if (!in_free_text || key == "Extra") record[std::string(key)] = entry.substr(key.size() + 1);
+      in_free_text = in_free_text || key != "OS";
+    } else if (!in_free_text && (begins || !record.empty())) {
       add_words(entry, record);
     }
   }
   if (!record.empty()) nodes.push_back(read_node(record));
   if (nodes.empty() && !contains(scontrol, "No nodes")) throw Failure("scontrol printed no nodes");
   return nodes;
+}
+
+std::vector<Reservation> read_reservations(std::string_view scontrol) {
+  std::vector<Reservation> reservations;
+  for (auto& record : read_records(scontrol)) {
+    if (!record.contains("ReservationName") || !record.contains("StartTime")) continue;
+    const auto time = [&](const char* key) {
+      return std::clamp<std::int64_t>(to_integer(record[key]).value_or(0), 0, 1LL << 32);
+    };
+    reservations.push_back({record["ReservationName"], expand_hostlist(record["Nodes"]),
+                            list_of(record["Flags"]), time("StartTime"), time("EndTime"),
+                            record["State"] == "ACTIVE"});
+  }
+  if (reservations.empty() && !contains(scontrol, "No reservations"))
+    throw Failure("scontrol printed no reservations: '{}'", excerpt(scontrol, 80));
+  return reservations;
 }
 
 int requested_nodes(std::string_view tres) { return count_of(tres_value(tres, "node"), 1); }
@@ -265,17 +255,19 @@ std::optional<Duration> read_span(std::string_view text) {
   return std::chrono::seconds(seconds) + 24h * (days.size() > 1 ? std::min(count_of(days[0], 0), 36500) : 0);
 }
 
-bool is_news(std::string_view message_type) {
+void note_messages(std::string_view type, std::string_view count, Activity& activity) {
   // Holds, releases, registrations and drains move no job counter, but they do move these.
-  static const Names messages{
-      "REQUEST_UPDATE_JOB",      "REQUEST_UPDATE_NODE",      "MESSAGE_NODE_REGISTRATION_STATUS",
-      "MESSAGE_EPILOG_COMPLETE", "REQUEST_UPDATE_PARTITION", "REQUEST_JOB_REQUEUE",
-      "REQUEST_RECONFIGURE",     "REQUEST_KILL_JOB"};
-  return contains(messages, message_type);
+  static const Names about_nodes{"REQUEST_UPDATE_NODE",        "MESSAGE_NODE_REGISTRATION_STATUS",
+                                 "MESSAGE_EPILOG_COMPLETE",    "REQUEST_UPDATE_PARTITION",
+                                 "REQUEST_JOB_REQUEUE",        "REQUEST_RECONFIGURE",
+                                 "REQUEST_CREATE_RESERVATION", "REQUEST_UPDATE_RESERVATION",
+                                 "REQUEST_DELETE_RESERVATION", "REQUEST_REBOOT_NODES"};
+  static const Names about_the_queue{"REQUEST_UPDATE_JOB", "REQUEST_KILL_JOB", "REQUEST_SUSPEND"};
+  if (contains(about_nodes, type)) activity.of_nodes += fmt::format(" {} {}", type, count);
+  if (contains(about_the_queue, type)) activity.of_queue += fmt::format(" {} {}", type, count);
 }
 
 Activity read_activity(std::string_view sdiag) {
-  static const Names endings{"completed:", "canceled:", "failed:"};
   Activity activity;
   for (const auto line : lines(sdiag)) {
     const auto fields = words(line);
@@ -283,13 +275,12 @@ Activity read_activity(std::string_view sdiag) {
       activity.clock = to_integer(fields.back().substr(1, fields.back().size() - 2)).value_or(0);
     } else if (fields.size() == 3 && fields[0] == "Jobs" && fields[1] != "pending:" &&
                fields[1] != "running:") {
-      activity.signature += line;
-      if (contains(endings, fields[1])) activity.jobs_ended += count_of(fields[2], 0);
-    } else if (is_news(fields[0])) {
-      activity.signature += line.substr(0, line.find("ave_time"));
+      (fields[1] == "submitted:" ? activity.of_queue : activity.of_nodes) += line;
+    } else if (!fields.empty()) {
+      note_messages(fields[0], line.substr(0, line.find("ave_time")), activity);
     }
   }
-  if (activity.signature.empty()) throw Failure("sdiag printed no job counters");
+  if (activity.of_queue.empty()) throw Failure("sdiag printed no job counters");
   return activity;
 }
 
@@ -307,11 +298,8 @@ Configuration read_configuration(std::string_view config, std::string_view parti
       configuration.settings.emplace(trim(line.substr(0, equals)), trim(line.substr(equals + 1)));
   }
   if (configuration.get("SelectType").empty()) throw Failure("scontrol printed no configuration");
-  for (auto& partition : read_records(partitions)) {
-    configuration.partitions.push_back(partition["PartitionName"]);
-    if (partition["OverSubscribe"] == "EXCLUSIVE" || takes_whole_nodes(partition["Exclusive"]))
-      configuration.exclusive_partitions.push_back(partition["PartitionName"]);
-  }
+  for (auto& partition : read_records(partitions))
+    configuration.partitions[partition["PartitionName"]] = partition;
   return configuration;
 }
 

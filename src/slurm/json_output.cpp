@@ -62,7 +62,11 @@ Job job_of(const Json& record) {
   job.id = id("job_id");
   if (job.id.empty()) throw Failure("slurmrestd's reply has a job without its id");
   const Names state = states(record, "job_state");
-  job.state = contains(state, "COMPLETING") ? "COMPLETING" : state.front();
+  job.state = state.front();
+  for (const char* flag : {"CONFIGURING", "COMPLETING"}) {
+    if (contains(state, flag) && (job.state == "RUNNING" || flag == std::string_view("COMPLETING")))
+      job.state = flag;
+  }
   job.reason = text("state_reason");
   job.partitions = texts(record, "partition");
   job.priority = number(record, "priority").value_or(0);
@@ -78,14 +82,10 @@ Job job_of(const Json& record) {
   job.heterogeneous_id = id("het_job_id");
 
   job.min_nodes = std::max(1, requested_nodes(text("tres_req_str")));
-  job.max_nodes = count(record, "max_nodes", 0) > 0 ? count(record, "max_nodes", job.min_nodes) : unbounded;
   job.tasks = count(record, "tasks", 1);
-  job.cpus_per_task = count(record, "cpus_per_task", 1);
-  job.cpus = std::max<std::int64_t>(count(record, "cpus", 1), std::int64_t{job.tasks} * job.cpus_per_task);
-  job.min_cpus_per_node = count(record, "minimum_cpus_per_node", 1);
-  job.tasks_per_node = count(record, "tasks_per_node", 0);
-  job.memory_per_cpu = number(record, "memory_per_cpu").value_or(0) * mebibyte;
-  job.memory_per_node = number(record, "memory_per_node").value_or(0) * mebibyte;
+  job.cpus = count(record, "cpus", 1);
+  job.is_batch = at(record, {"batch_flag"}) != false;
+  job.may_requeue = at(record, {"requeue"}) != false;
   const Names sharing = texts(record, "shared");
   job.exclusive =
       contains(sharing, "none") || contains(sharing, "topo") || contains(texts(record, "exclusive"), "true");
@@ -93,13 +93,8 @@ Job job_of(const Json& record) {
   job.gres_per_node.merge(read_gres(text("tres_per_socket")));
   job.gres_per_task = read_gres(text("tres_per_task"));
   job.gres_per_job = read_gres(text("tres_per_job"));
-  job.cpus_per_gres = read_gres(text("cpus_per_tres"));
-  job.mebibytes_per_gres = read_gres(text("memory_per_tres"));
-  job.features = text("features");
   job.required_nodes = text("required_nodes");
-  job.excluded_nodes = text("excluded_nodes");
-  job.reservation = text("resv_name");
-  job.licenses = text("licenses");
+  job.planned_nodes = text("scheduled_nodes");
   if (number(record, "start_time").value_or(0) > 0) job.started_at = number(record, "start_time");
   job.ends_at = number(record, "end_time");
   job.memory = memory_in(text("tres_alloc_str"));
@@ -124,7 +119,6 @@ Node node_of(const Json& record) {
                read_gres(text("gres"))};
   node.used = {count(record, "alloc_cpus", 0) * one_core, mebibytes("alloc_memory"),
                read_gres(text("gres_used"))};
-  node.threads_per_core = count(record, "threads", 1);
   node.weight = std::to_string(number(record, "weight").value_or(1));
   node.features = texts(record, "features");
   node.partitions = texts(record, "partitions");
@@ -132,7 +126,6 @@ Node node_of(const Json& record) {
   node.port = std::to_string(count(record, "port", 0));
   node.reason = text("reason");
   node.extra = text("extra");
-  node.reservation = text("reservation");
   return node;
 }
 
@@ -164,29 +157,12 @@ Activity activity_in(const Json& diagnostics) {
   if (!number(statistics, "jobs_submitted")) throw Failure("slurmrestd's reply has no job counters");
   Activity activity;
   activity.clock = number(statistics, "req_time").value_or(0);
-  for (const char* key : {"jobs_completed", "jobs_canceled", "jobs_failed"})
-    activity.jobs_ended += number(statistics, key).value_or(0);
-  activity.signature = fmt::format("{} {} {}", at(statistics, {"jobs_submitted"}).dump(),
-                                   at(statistics, {"jobs_started"}).dump(), activity.jobs_ended);
-  for (const auto& kind : io::list_at(statistics, {"rpcs_by_message_type"})) {
-    if (is_news(io::text_at(kind, {"message_type"}))) activity.signature += " " + at(kind, {"count"}).dump();
-  }
+  activity.of_queue = at(statistics, {"jobs_submitted"}).dump();
+  for (const char* key : {"jobs_started", "jobs_completed", "jobs_canceled", "jobs_failed"})
+    activity.of_nodes += " " + at(statistics, {key}).dump();
+  for (const auto& kind : io::list_at(statistics, {"rpcs_by_message_type"}))
+    note_messages(io::text_at(kind, {"message_type"}), at(kind, {"count"}).dump(), activity);
   return activity;
-}
-
-void add_partitions_in(const Json& reply, Configuration& configuration) {
-  for (const auto& record : records(reply, "partitions")) {
-    const std::string& name = configuration.partitions.emplace_back(io::text_at(record, {"name"}));
-    if (at(record, {"maximums", "oversubscribe", "jobs"}) == 0)
-      configuration.exclusive_partitions.push_back(name);
-  }
-}
-
-std::map<std::string, std::int64_t> licenses_in(const Json& reply) {
-  std::map<std::string, std::int64_t> free;
-  for (const auto& record : records(reply, "licenses"))
-    free[io::text_at(record, {"LicenseName"})] = number(record, "Free").value_or(0);
-  return free;
 }
 
 }  // namespace ebb::slurm

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "ebb/io/child.hpp"
 #include "ebb/io/http.hpp"
 #include "ebb/io/journal.hpp"
@@ -13,7 +15,6 @@ using io::Json;
 
 constexpr int newest_api = 44;
 constexpr int oldest_api = 38;
-constexpr int first_api_that_updates = 40;
 constexpr Duration token_life = 5min;  // `scontrol token` gives 30 minutes by default
 
 class RestController : public Controller {
@@ -26,70 +27,26 @@ class RestController : public Controller {
 
   Task<Activity> activity() override { co_return activity_in(co_await get("diag")); }
 
-  // slurmrestd does not serve slurm.conf, so its usual settings are assumed.
-  Task<Configuration> configuration() override {
-    Configuration configuration;
-    configuration.assumed = true;
-    configuration.settings = {{"SchedulerType", "sched/backfill"},
-                              {"SelectTypeParameters", options_.counts_memory ? "CR_CPU_MEMORY" : "CR_CPU"}};
-    add_partitions_in(co_await get("partitions"), configuration);
-    co_return configuration;
+  Task<> jobs(JobVisitor visit) override {
+    const Json reply = co_await get("jobs");
+    for (auto& job : jobs_in(reply)) visit(std::move(job));
   }
 
-  Task<std::vector<Job>> jobs() override { co_return jobs_in(co_await get("jobs")); }
-
   Task<std::vector<Node>> nodes(Names names) override {
-    // slurmrestd leaves out FUTURE nodes.
-    const auto commands = scontrol();
-    if (options_.with_future) co_return co_await commands->nodes(std::move(names));
     auto nodes = nodes_in(co_await get("nodes"));
-    if (!names.empty()) std::erase_if(nodes, [&](const Node& node) { return !contains(names, node.name); });
+    const std::set<std::string> wanted(names.begin(), names.end());
+    if (!names.empty()) std::erase_if(nodes, [&](const Node& node) { return !wanted.contains(node.name); });
     co_return nodes;
   }
 
-  Task<std::map<std::string, std::int64_t>> licenses() override {
-    co_return licenses_in(co_await get("licenses"));
-  }
-
-  Task<> update(Names nodes, NodeUpdate update) override {
-    co_await find_api();
-    if (api_ < first_api_that_updates) {
-      const auto commands = scontrol();
-      co_return co_await commands->update(std::move(nodes), std::move(update));
-    }
-    Json body = Json::object();
-    if (update.state == "power_down_asap")
-      body["state"] = Names{"POWER_DOWN", "POWER_DRAIN"};
-    else if (update.state)
-      body["state"] = Names{upper(*update.state)};
-    if (update.reason) body["reason"] = *update.reason;
-    if (update.extra) body["extra"] = *update.extra;
-    if (update.address) body["address"] = Names{*update.address};
-    if (update.weight) body["weight"] = to_integer(*update.weight).value_or(1);
-    for (const auto& node : nodes) {
-      io::Request request{.method = "POST",
-                          .target = route("node/" + io::url_encode(node)),
-                          .headers = {{"Content-Type", "application/json"}},
-                          .body = io::dump_json(body)};
-      accept(co_await send(std::move(request)));
-    }
-  }
-
-  Task<> create(Names nodes, Names settings) override {
-    const auto commands = scontrol();
-    co_await commands->create(std::move(nodes), std::move(settings));
-  }
-  Task<> remove(Names nodes) override {
-    const auto commands = scontrol();
-    co_await commands->remove(std::move(nodes));
+  // With the token, it needs no munge.
+  Task<std::string> scontrol(Names arguments) override {
+    co_await renew_token();
+    const auto commands = make_command_controller({commands_.conf, commands_.timeout, token_}, meter_);
+    co_return co_await commands->scontrol(std::move(arguments));
   }
 
  private:
-  // For what this slurmrestd cannot do. With the token, it needs no munge.
-  [[nodiscard]] std::shared_ptr<Controller> scontrol() const {
-    return make_command_controller({commands_.conf, commands_.timeout, token_}, meter_);
-  }
-
   [[nodiscard]] std::string route(const std::string& name) const {
     return fmt::format("/slurm/v0.0.{}/{}", api_, name);
   }
@@ -148,7 +105,7 @@ class RestController : public Controller {
     co_await find_api();
     io::Request request{.target = route(name)};
     const io::Response response = co_await send(std::move(request));
-    meter_(name, response.waited);
+    if (name != "jobs") meter_(name, response.waited);
     co_return accept(response);
   }
 

@@ -10,7 +10,6 @@
 #include "ebb/model/units.hpp"
 #include "ebb/sim/trace.hpp"
 #include "ebb/slurm/command_output.hpp"
-#include "ebb/slurm/features.hpp"
 #include "ebb/slurm/json_output.hpp"
 #include "probes/dask/demand.hpp"
 #include "probes/dask/messages.hpp"
@@ -40,13 +39,6 @@ void hostlist(std::string_view text) {
   promise(again == names, "a compressed host list names the same nodes");
 }
 
-void features(std::string_view text) {
-  const slurm::Constraint constraint(text);
-  promise(!constraint.allows({"big"}) || constraint.allows({"big", "fast"}), "one more feature never hurts");
-  for (const auto& count : constraint.counts())
-    std::ignore = slurm::Constraint(count.expression).allows({"big"});
-}
-
 void units(std::string_view text) {
   unless_refused([&] {
     const Duration duration = parse_duration(text);
@@ -57,25 +49,24 @@ void units(std::string_view text) {
   unless_refused([&] { promise(parse_cores(text) > 0, "there is some core"); });
 }
 
-void check(const std::vector<slurm::Job>& jobs) {
-  for (const auto& job : jobs) {
-    promise(job.min_nodes > 0 && job.tasks > 0 && job.cpus > 0 && job.cpus_per_task > 0,
-            "a job can be divided");
-    promise(job.memory_per_cpu >= 0 && job.memory_per_node >= 0, "no memory is negative");
-    promise(slurm::array_size(job.array_tasks).first > 0, "an array has tasks");
-  }
+void check(const slurm::Job& job) {
+  promise(job.min_nodes > 0 && job.tasks > 0 && job.cpus > 0, "a job can be divided");
+  promise(job.memory >= 0, "no memory is negative");
+  promise(slurm::array_size(job.array_tasks).first > 0, "an array has tasks");
 }
 
 void check(const std::vector<slurm::Node>& nodes) {
-  for (const auto& node : nodes)
-    promise(node.threads_per_core > 0 && node.size.millicores >= 0, "a node has a size");
+  for (const auto& node : nodes) promise(node.size.millicores >= 0, "a node has a size");
 }
 
-void squeue(std::string_view text) { check(slurm::read_jobs(text, "~END", 2205)); }
+void squeue(std::string_view text) {
+  slurm::read_jobs(text, "~END", 2205, [](const slurm::Job& job) { check(job); });
+}
 
 void scontrol(std::string_view text) {
   unless_refused([&] { check(slurm::read_nodes(text)); });
   unless_refused([&] { slurm::read_activity(text); });
+  unless_refused([&] { slurm::read_reservations(text); });
   unless_refused([&] { slurm::read_configuration(text, text); });
   promise(slurm::release_in(text) >= 0, "no release is negative");
   promise(slurm::read_span(text).value_or(0s) >= 0s, "no time is negative");
@@ -83,12 +74,11 @@ void scontrol(std::string_view text) {
 
 void slurmrestd(std::string_view text) {
   const io::Json reply = slurm::read_reply(text);
-  slurm::Configuration configuration;
-  unless_refused([&] { check(slurm::jobs_in(reply)); });
+  unless_refused([&] {
+    for (const auto& job : slurm::jobs_in(reply)) check(job);
+  });
   unless_refused([&] { check(slurm::nodes_in(reply)); });
   unless_refused([&] { slurm::activity_in(reply); });
-  unless_refused([&] { slurm::add_partitions_in(reply, configuration); });
-  unless_refused([&] { slurm::licenses_in(reply); });
 }
 
 void check(const std::vector<dask::TaskGroup>& tasks) {
@@ -145,7 +135,7 @@ void traces(std::string_view text) {
 }
 
 const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist", hostlist},
-                                                                     {"features", features},
+
                                                                      {"units", units},
                                                                      {"squeue", squeue},
                                                                      {"scontrol", scontrol},

@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -10,23 +11,28 @@ ROOT = LAB.parents[1]
 EBB = os.environ.get("EBB", str(ROOT / "build/ebb"))
 
 
+def caller():
+    frame = sys._getframe(2)
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
 def until(condition, timeout=60, what=None):
     """Waits for the condition to give something true, and returns that."""
     deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        code = condition.__code__
-        assert time.monotonic() < deadline, (
-            f"timed out on {what or f'{code.co_filename}:{code.co_firstlineno}'}"
-        )
-        time.sleep(0.05)
-    return result
+    while True:
+        asked_at = time.monotonic()
+        if result := condition():
+            return result
+        assert time.monotonic() < deadline, f"timed out on {what or caller()}"
+        # A condition that runs commands must leave the cores to what is under test.
+        time.sleep(min(0.05 + 10 * (time.monotonic() - asked_at), 0.25))
 
 
 def throughout(seconds, condition):
     """Shows that something does not happen, which no event can."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        assert condition(), f"stopped holding: line {condition.__code__.co_firstlineno}"
+        assert condition(), f"stopped holding: {caller()}"
         time.sleep(0.1)
 
 

@@ -2,17 +2,32 @@ import os
 import re
 import subprocess
 
-from lab.base import LAB, lines_of, script, until
+from lab.base import EBB, LAB, lines_of, processes, script, until
 
 QUICK = "SchedulerParameters=batch_sched_delay=0,bf_interval=2"
+
+
+def state_of(directory):
+    """For the report of a test that has failed."""
+    command = """. ./env; timeout 5 sinfo -hO 'NodeList: ,StateComplete: ,Reason: ,Extra:' | sort -u
+        timeout 5 squeue -hO 'JobID: ,State: ,NodeList: ,Reason:' | tail -12
+        grep -Ev 'state .*file|weight' log/slurmctld.log | tail -12"""
+    return subprocess.run(["bash", "-c", command], cwd=directory, capture_output=True, text=True).stdout
 
 
 class Slurm:
     """slurm.sh's cluster. A job named N logs each time that it begins, and ends once finish(N) is called."""
 
-    def __init__(self, folder, mode="static", conf=QUICK, host="127.0.0.1", rest=False):
+    def __init__(self, folder, mode="cloud", conf=QUICK, rest=False, topology=None, **settings):
+        """`settings` are slurm.sh's variables, without SLURM_LAB_."""
         self.folder, self.dir = folder, folder / "slurm"
-        self.lab("up", mode, SLURM_LAB_CONF=conf, SLURM_LAB_HOST=host, SLURM_LAB_REST="6820" if rest else "")
+        if topology:
+            self.dir.mkdir()
+            (self.dir / ".slurm-lab").touch()
+            (self.dir / "topology.conf").write_text(topology)
+            conf += "\nTopologyPlugin=topology/tree"
+        settings = {"conf": conf, "rest": "6820" if rest else "", "ebb": EBB} | settings
+        self.lab("up", mode, **{f"SLURM_LAB_{key.upper()}": value for key, value in settings.items()})
         self.probe = {"type": "slurm"}
         if rest:
             self.probe |= {
@@ -75,6 +90,27 @@ class Slurm:
     def started(self):
         return self.events("node-start")
 
+    def most_at_once(self):
+        up, most = set(), 0
+        for _, event, node in map(str.split, lines_of(self.dir / "events")):
+            up.add(node) if event == "node-start" else up.discard(node)
+            most = max(most, len(up))
+        return most
+
+    def shut_down_controller(self):
+        """Unlike a kill, this saves its state."""
+        self.run("scontrol", "shutdown", "slurmctld")
+        until(lambda: not any(words[0].endswith("slurmctld") for words in processes().values()))
+
+    def history_of(self, *jobs):
+        about = re.compile(rf"(JobId=|[Jj]ob |\[)({'|'.join(jobs)})\b")
+        logs = sorted((self.dir / "log").glob("*.log"))
+        return "\n".join(f"{log.stem} {line}" for log in logs for line in lines_of(log) if about.search(line))
+
+    def add_to_conf(self, lines):
+        with (self.dir / "slurm.conf").open("a") as conf:
+            print(lines, file=conf)
+
     def running(self):
         """The nodes whose machine exists."""
         return sorted(path.name for path in (self.folder / "machines").iterdir())
@@ -89,11 +125,28 @@ class Slurm:
     def update(self, node, *settings):
         self.run("scontrol", "update", f"nodename={node}", *settings)
 
+    def job_field(self, job, field):
+        return re.search(rf"\b{field}=(\S*)", self.run("scontrol", "show", "job", job))[1]
+
+    def queue(self, *options, field="%T"):
+        return sorted(self.run("squeue", "--noheader", "--array", f"--format={field}", *options).split())
+
+    def hostnames(self, hostlist):
+        return sorted(self.run("scontrol", "show", "hostnames", hostlist).split())
+
+    def reserve(self, name, *settings):
+        self.run("scontrol", "create", "reservation", f"reservationname={name}", "users=root", *settings)
+
+    def closed(self):
+        """The nodes that ebb keeps jobs off."""
+        shown = self.run("scontrol", "--oneliner", "show", "reservation")
+        lists = re.findall(r"ReservationName=ebb-closed-.*? Nodes=(\S+)", shown)
+        return self.hostnames(",".join(lists)) if lists else []
+
+    def are_all_off(self):
+        states = [set(state.split("+")) for state in self.run("sinfo", "-hNO", "StateComplete:").split()]
+        plain = {"idle", "powered_down", "cloud", "reserved", "planned", "not_responding", "dynamic_norm"}
+        return not self.running() and all("powered_down" in state and state <= plain for state in states)
+
     def until_all_off(self):
-        until(lambda: not self.running())
-        until(
-            lambda: all(
-                state.startswith("down+drain")
-                for state in self.run("sinfo", "-hNO", "StateComplete:").split()
-            )
-        )
+        until(self.are_all_off)

@@ -7,7 +7,7 @@ from lab.base import kill_all_but, processes
 from lab.daemon import Ebb
 from lab.dask import Dask
 from lab.kubernetes import Kubernetes
-from lab.slurm import Slurm
+from lab.slurm import Slurm, state_of
 
 
 @pytest.fixture
@@ -53,4 +53,7 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
     if report.failed and (daemon := item.funcargs.get("ebb")) and daemon.log_file.exists():
         report.sections.append(("ebb's log", daemon.log()[-6000:]))
+    if report.failed and (folder := item.funcargs.get("folder")):
+        for marker in folder.glob("**/.slurm-lab"):
+            report.sections.append(("Slurm's state", state_of(marker.parent)))
     return report

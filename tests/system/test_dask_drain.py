@@ -191,10 +191,13 @@ def test_a_site_that_forbids_running_code_on_workers_can_still_drain(ebb, folder
 
 def test_with_no_way_to_drain_machines_are_held_until_the_port_is_open(ebb, folder):
     dask = Dask(folder, shut=True)
-    ebb.start(machines(dask, folder, min=1, max_age="1s"))
+    ebb.start(machines(dask, folder, min=1))
     advice = "so no worker is stopped; open that port to this machine"
     assert advice in ebb.run("check", "--connect")
     until(lambda: ebb.workers(state="ready") and advice in ebb.run("status"))
+    ebb.pool["max_age"] = "1s"
+    ebb.reload()
+    until(lambda: advice in ebb.run("status"))
     dask.client.process.kill()
     throughout(2, lambda: ebb.started() == 1)
     ebb.run("drain", "work")

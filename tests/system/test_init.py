@@ -81,6 +81,7 @@ def test_slurm_beside_power_saving_leaves_out_the_nodes_that_stay_on(ebb, folder
     Slurm(folder, "powersave", conf="SuspendExcNodes=small-[1-2]\nSuspendExcParts=large")
     start(ebb, init("--slurm").stdout)
     pool = ebb.policy["pools"]["batch"]
+    assert "write: ResumeProgram=/bin/true" in init("--start", "/bin/true", "--stop", "/bin/true").stderr
     assert pool["probe"]["power_saving"] and "scaler" not in pool
     assert pool["shapes"] == {"small": {"nodes": "small-[3-16]", "price": 0}}
     until(lambda: ebb.status("batch")["healthy"])

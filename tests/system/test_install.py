@@ -128,7 +128,7 @@ def test_man_pages_and_completion(machine):
 
     machine.run("cp /usr/share/ebb/examples/dask-local/ebb.yaml /etc/ebb")
     for typed, expected in {
-        "re": "resume retry reload",
+        "re": "resume retry reload release",
         "drain n": "notebooks",
         "cost --by j": "job",
         "run --d": "--dry-run",

@@ -133,7 +133,7 @@ def offered(*typed):
 def test_the_docs_have_the_programs_commands_and_options():
     reference = PAGES["commands.md"].read_text()
     options = {command: offered(command, "--") for command in offered("")}
-    assert set(re.findall(r"^\| `ebb (\w+)", reference, re.M)) == options.keys()
+    assert set(re.findall(r"^\| `ebb ([\w-]+)", reference, re.M)) == options.keys()
     assert not set().union(*options.values()) - set(re.findall(r"--[\w-]+", reference))
     for command, rest in re.findall(r"(?:`|^|sudo )ebb ([a-z]+)(.*?)(?:`|$)", TEXT, re.M):
         if command in options:

@@ -1,9 +1,8 @@
 import os
 import shutil
-import subprocess
 
 import pytest
-from lab.base import EBB, lines_of, script, throughout, until
+from lab.base import lines_of, script, throughout, until
 from lab.slurm import Slurm
 
 WAIT = "until [[ -e {} ]]; do sleep 0.1; done".format
@@ -35,13 +34,13 @@ def test_a_job_counts_only_from_its_eligible_time(ebb, slurm):
 def test_a_node_takes_no_job_until_its_start_has_succeeded_and_keeps_its_address(ebb, slurm, folder):
     ebb.start(slurm.pool(after_start=WAIT("set-up") + "; echo $1 address=127.0.0.2"))
     slurm.submit("a")
-    until(lambda: slurm.node("small-1") == "IDLE+DRAIN")
+    until(lambda: "POWER" not in slurm.node("small-1") and slurm.running())
     throughout(1.5, lambda: not slurm.runs())
     (folder / "set-up").touch()
     until(lambda: slurm.runs())
     assert slurm.node("small-1", "NodeAddr") == "127.0.0.2"
     slurm.run("scontrol", "reconfigure")
-    until(lambda: ebb.logged("record of small-1") and slurm.node("small-1", "NodeAddr") == "127.0.0.2")
+    until(lambda: slurm.node("small-1", "Weight") != "1" and slurm.node("small-1", "NodeAddr") == "127.0.0.2")
 
 
 def test_a_stopping_node_takes_no_job(ebb, slurm, folder):
@@ -54,9 +53,9 @@ def test_a_stopping_node_takes_no_job(ebb, slurm, folder):
     assert slurm.run("squeue", "-hj", job, "-o%N") == "small-2"
 
 
-def test_c1_a_job_that_lands_as_the_grace_ends_keeps_its_node(ebb, slurm, folder, monkeypatch):
+def test_a_job_that_lands_as_the_grace_ends_runs_to_its_end(ebb, slurm, folder, monkeypatch):
     (folder / "bin").mkdir()
-    stall = f'[[ $* != *"draining for"* || -e {folder}/landed ]] || {{ touch {folder}/draining; {WAIT(folder / "landed")}; }}'
+    stall = f"[[ $* != *power_down_asap* || -e {folder}/landed ]] || {{ touch {folder}/draining; {WAIT(folder / 'landed')}; }}"
     script(folder / "bin/scontrol", f'{stall}\nexec {shutil.which("scontrol")} "$@"')
     monkeypatch.setenv("PATH", f"{folder}/bin:{os.environ['PATH']}")
     ebb.start(slurm.pool(max=1))
@@ -66,8 +65,8 @@ def test_c1_a_job_that_lands_as_the_grace_ends_keeps_its_node(ebb, slurm, folder
     slurm.submit("b")
     until(lambda: slurm.runs() == ["a", "b"])
     (folder / "landed").touch()
-    until(lambda: ebb.logged("keeping small-1: work has landed") and "DRAIN" not in slurm.node("small-1"))
-    assert ebb.workers(state="ready", busy=True) == ["small-1"] and not slurm.events("node-stop")
+    until(lambda: "DRAIN" in slurm.node("small-1"))
+    throughout(2, lambda: slurm.queue() == ["RUNNING"] and not slurm.events("node-stop"))
     slurm.finish("b")
     slurm.until_all_off()
     assert (slurm.runs(), slurm.started()) == (["a", "b"], ["small-1"])
@@ -81,7 +80,7 @@ def test_a_suspended_job_keeps_its_node(ebb, slurm):
     throughout(2, lambda: slurm.running() == ["small-1"])
 
 
-def test_s1_an_admins_drain_is_respected_and_keeps_its_reason(ebb, slurm):
+def test_an_admins_drain_is_respected_and_keeps_its_reason(ebb, slurm):
     slurm.update("small-1", "state=drain", "reason=bad fan")
     ebb.start(slurm.pool(scale_down={"grace": "1h", "drained": "2s"}))
     slurm.submit("a")
@@ -91,7 +90,7 @@ def test_s1_an_admins_drain_is_respected_and_keeps_its_reason(ebb, slurm):
     until(lambda: slurm.runs() == ["a", "b"])
     assert "bad disk" in ebb.explain()
     slurm.finish("a")
-    until(lambda: ebb.workers() == ["small-3"] and "DOWN" in slurm.node("small-2"))
+    until(lambda: ebb.workers() == ["small-3"] and slurm.running() == ["small-3"])
     slurm.submit("c", "--exclusive")
     until(lambda: len(slurm.runs()) == 3)
     assert slurm.started() == ["small-2", "small-3", "small-4"]
@@ -99,8 +98,9 @@ def test_s1_an_admins_drain_is_respected_and_keeps_its_reason(ebb, slurm):
         assert "DRAIN" in slurm.node(node) and slurm.node(node, "Reason").startswith(reason)
 
 
-def test_s2_jobs_that_cannot_run_neither_start_a_node_nor_keep_one(ebb, slurm):
+def test_jobs_that_cannot_run_neither_start_a_node_nor_keep_one(ebb, slurm):
     ebb.start(slurm.pool())
+    until(slurm.closed)
     slurm.submit("first")
     until(lambda: slurm.runs())
     dependent = slurm.submit("dependent", f"--dependency=afterok:{slurm.submit('held', '--hold')}")
@@ -109,28 +109,7 @@ def test_s2_jobs_that_cannot_run_neither_start_a_node_nor_keep_one(ebb, slurm):
     slurm.until_all_off()
     assert slurm.started() == ["small-1"]
     why = {line.split()[1]: line for line in ebb.explain().splitlines() if line.startswith("  job")}
-    assert "dependency" in why[dependent] and "on 16 nodes" in why[wide] and "max is 10" in why[wide]
-
-
-def test_a_hostlist_gets_one_call_and_a_failed_shape_gives_way(ebb, slurm, folder):
-    pool = slurm.pool()
-    batch = """echo $1 >>batches; [[ $1 == big* ]] || exit 75
-        for node in $(scontrol show hostnames $1); do
-          if [[ $node == big-2 && ! -e failed ]]; then touch failed; echo $node failed; else ./start $node; fi
-        done"""
-    pool["scaler"]["start"] = [script(folder / "batch", batch), "{hostlist}"]
-    pool["shapes"]["big"]["scale_up"] = {"retry": "500ms"}
-    for name in "abc":
-        slurm.submit(name, "--exclusive")
-    ebb.start(pool)
-    until(lambda: slurm.runs() == list("abc"))
-    assert lines_of(folder / "batches") == ["small-[1-3]", "big-[1-3]", "big-2"]
-    assert ebb.logged("no capacity") and set(slurm.events("node-stop")) == {
-        "small-1",
-        "small-2",
-        "small-3",
-        "big-2",
-    }
+    assert "dependency" in why[dependent] and "max is 10" in why[wide]
 
 
 def test_a_machine_that_is_only_unlisted_is_kept_and_an_idle_one_that_vanishes_is_lost(ebb, slurm, folder):
@@ -150,7 +129,7 @@ def test_a_machine_that_is_only_unlisted_is_kept_and_an_idle_one_that_vanishes_i
 
 def test_running_nodes_are_adopted_and_max_age_replaces_one_without_killing_its_job(ebb, slurm):
     slurm.lab("node-start", "small-5")
-    slurm.submit("a")
+    slurm.submit("a", "-wsmall-5")
     until(lambda: slurm.runs())
     ebb.start(slurm.pool(min=1, max_age="2s"))
     until(lambda: ebb.workers(state="draining") == ["small-5"] and len(ebb.workers()) > 1)
@@ -197,24 +176,21 @@ def test_a_controller_that_is_down_stops_nothing(ebb, slurm):
     assert len(ebb.logged("cannot read the scheduler")) == 1
 
 
-def test_check_connect_names_settings_skew_and_rights(ebb, folder):
-    slurm = Slurm(folder, "powersave", "ReturnToService=1\nSchedulerParameters=bf_interval=9")
-    ebb.policy["pools"]["work"] = slurm.pool(probe={"type": "slurm", "partitions": ["mian"]})
-    ebb.pool["shapes"]["small"]["nodes"] = "small-[1-18]"
-    ebb.write()
-    report = ebb.run("check", "--connect", code=1)
-    for expected in (
-        "write: ReturnToService=2",
-        "write: SchedulerParameters=bf_interval=9,batch_sched_delay=0",
-        "no SuspendProgram",
-        "no clock skew",
-        "did you mean 'main'",
-        "does not have: small-[17-18]",
-        "this account may update nodes",
-    ):
-        assert expected in report
-    command = [shutil.copy(EBB, folder / "ebb"), "check", "--connect", "-c", ebb.policy_file]
-    assert (
-        "may not update nodes"
-        in subprocess.run(command, user="nobody", capture_output=True, text=True).stdout
-    )
+def test_owned_nodes_are_put_into_power_saving_and_used(ebb, folder):
+    slurm = Slurm(folder, "owned")
+    ebb.start(slurm.pool())
+    slurm.until_all_off()
+    slurm.finish("a")
+    slurm.submit("a", "-N2")
+    until(slurm.runs)
+    slurm.until_all_off()
+    assert slurm.started() == slurm.events("node-stop") == ["small-1", "small-2"]
+
+
+def test_a_name_that_does_not_resolve_gets_its_address_in_time_for_srun(ebb, folder):
+    slurm = Slurm(folder, addresses="none")
+    ebb.start(slurm.pool(after_start="echo $1 address=127.0.0.2"))
+    step = f"srun printenv SLURMD_NODENAME | sort >{folder}/nodes; touch {folder}/done"
+    slurm.run("sbatch", "-N2", "--output=/dev/null", "--wrap", step)
+    until((folder / "done").exists)
+    assert lines_of(folder / "nodes") == slurm.started() == ["small-1", "small-2"]

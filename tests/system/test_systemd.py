@@ -127,7 +127,9 @@ def test_slurm_as_slurm_user(machine):
 
     machine.run("ip address add 127.0.0.2/8 dev lo")
     machine.run("install -d -o slurm /var/tmp/requests")
-    slurm("/share/lab/slurm.sh up /var/tmp/lab")
+    slurm(
+        "env SLURM_LAB_CONF=PrologSlurmctld=/usr/libexec/ebb/slurm-prolog /share/lab/slurm.sh up /var/tmp/lab"
+    )
     machine.run("install -m640 -g slurm /dev/null /etc/slurm/for-its-group")
     machine.write("/var/tmp/power", POWER)
     machine.write("/var/tmp/cloud", CLOUD)
@@ -139,6 +141,7 @@ def test_slurm_as_slurm_user(machine):
     machine.run(shown("slurm.md", "slurm-user.conf") + "systemctl start ebb")
     assert "may update nodes" in slurm("ebb check --connect")
     slurm(f"sbatch --dependency=afterok:{slurm('sbatch --parsable --hold job held')} job dependent")
+    until(lambda: "ebb-closed" in slurm("scontrol show reservation"))
     for name in "abc":
         slurm(f"sbatch --exclusive job {name}")
 
@@ -154,13 +157,20 @@ def test_slurm_as_slurm_user(machine):
     assert machine.run("sort /var/tmp/runs").split() == ["a", "b", "c"]
     assert machine.run("cut -d' ' -f3 /var/tmp/lab/events | sort").split() == sorted(nodes * 2)
     assert not machine.run("pgrep -x slurmd", check=False)
+    machine.write("/var/tmp/retire-service", (ROOT / "packaging/retire-service").read_text())
+    assert "out of slurm.conf" in machine.run(
+        "SLURM_CONF=/var/tmp/lab/slurm.conf /var/tmp/retire-service 2>&1"
+    )
+    assert "ebb-closed" not in slurm("scontrol show reservation")
 
 
 def test_slurm_jobs_run_under_the_policys_user_once_that_is_allowed(machine):
     machine.run(
         "ip address add 127.0.0.2/8 dev lo; useradd alice; systemd-run dask scheduler --host 127.0.0.1"
     )
-    machine.run("/share/lab/slurm.sh up /var/tmp/lab; /share/lab/slurm.sh node-start /var/tmp/lab small-1")
+    machine.run(
+        "/share/lab/slurm.sh up /var/tmp/lab plain; /share/lab/slurm.sh node-start /var/tmp/lab small-1"
+    )
     machine.write("/etc/ebb/ebb.yaml", JOBS_POLICY)
     machine.run("systemctl start ebb")
     until(lambda: "/etc/ebb/users/alice" in machine.run("journalctl -u ebb"))

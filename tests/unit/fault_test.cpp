@@ -13,12 +13,11 @@ class Storm {
 
   void rage() {
     world_.read_every = 15s;
-    if (one_in(3)) {
+    if (one_in(3) && !world_.fleet().picks_nodes()) {
       // Capacity that is not ours.
       auto& stranger = world_.scheduler.add("stranger", 0, Gate::none, world_.now);
       stranger.member.free = {one_core};
-      stranger.member.kind = world_.scheduler.kinds()[0].fixed_names ? std::nullopt : stranger.member.kind;
-      if (stranger.member.kind) world_.scheduler.bring_up(stranger);
+      world_.scheduler.bring_up(stranger);
     }
     for (int gusts = between(5, 25); gusts > 0; --gusts) {
       change_the_weather();

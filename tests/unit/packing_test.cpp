@@ -50,7 +50,7 @@ TEST_CASE("the price of a plan is within 5% of the optimum on average") {
     for (auto& job : jobs) {
       job.per_piece = {pick(1, std::int64_t{1} << pick(0, 4)) * one_core,
                        pick(1, std::int64_t{1} << pick(1, 5))};
-      demand.push_back({"", 1, {{demand.size()}}});
+      demand.push_back({"", 1, {demand.size()}});
     }
     problem.needs = jobs;
     for (const auto& each : demand) problem.wants.push_back({&each, 1});
@@ -66,8 +66,8 @@ TEST_CASE("the price of a plan is within 5% of the optimum on average") {
 
 TEST_CASE("under max, less urgent work does not take the room that a wide job waits for") {
   const std::vector<Need> needs{{.per_piece = {one_core}}};
-  const Demand wide{"wide", 1, {{0, 3, 3, 3}}};
-  const Demand narrow{"narrow", 1, {{0}}};
+  const Demand wide{"wide", 1, {0, 3, 3}};
+  const Demand narrow{"narrow", 1};
   plan::PackingProblem problem{.needs = needs,
                                .wants = {{&wide, 1}, {&narrow, 1}},
                                .offers = {{.size = {one_core}}},
@@ -80,28 +80,13 @@ TEST_CASE("under max, less urgent work does not take the room that a wide job wa
 
 TEST_CASE("a job over unequal workers finds them in any order") {
   const std::vector<Need> needs{{.per_piece = {one_core}}};
-  const Demand job{"job", 1, {{0, 18, 2, 2}}};
-  const plan::PackingProblem problem{.needs = needs,
-                                     .wants = {{&job, 1}},
-                                     .bins = {{"small", {}, {2 * one_core}}, {"big", {}, {16 * one_core}}}};
+  const Demand job{"job", 1, {0, 18, 2}};
+  const plan::PackingProblem problem{
+      .needs = needs, .wants = {{&job, 1}}, .bins = {{"small", {2 * one_core}}, {"big", {16 * one_core}}}};
   CHECK(plan::pack(problem).placements.at(0).unmet == 0);
 }
 
-TEST_CASE("a job's small part leaves the large worker to the part that needs it") {
-  const std::vector<Need> needs{{.per_piece = {one_core}}, {.per_piece = {8 * one_core}}};
-  const Demand job{"job", 1, {{0}, {1}}};
-  plan::PackingProblem problem{
-      .needs = needs,
-      .wants = {{&job, 1}},
-      .bins = {{"big", {}, {16 * one_core}}, {"small", {}, {2 * one_core}}},
-      .offers = {{.size = {2 * one_core}, .price = 1}, {.size = {16 * one_core}, .price = 9}},
-      .room = {9, {unbounded}}};
-  CHECK(plan::pack(problem).price == 0);
-  problem.bins.pop_back();
-  CHECK(plan::pack(problem).price == 1);
-}
-
-TEST_CASE("S4: after a shortage the cheap shape is used again, also for a spare") {
+TEST_CASE("after a shortage the cheap shape is used again, also for a spare") {
   World world(
       "max: 3, spare: 1, scale_down: {grace: 1m}, shapes: {cheap: {cores: 1, price: 1}, dear: {cores: 1, "
       "price: 2}}");

@@ -5,8 +5,6 @@
 #include "ebb/pool/pacer.hpp"
 #include "ebb/probes/dask_replies.hpp"
 #include "ebb/slurm/command_output.hpp"
-#include "ebb/slurm/features.hpp"
-#include "probes/slurm/queue.hpp"
 
 namespace ebb::test {
 namespace {
@@ -44,7 +42,7 @@ TEST_CASE("the replies of both Dask versions read the same") {
 }
 
 TEST_CASE("Slurm's output that cannot be read is never an empty cluster") {
-  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error", "~", 2205));
+  CHECK_THROWS(slurm::read_jobs("slurm_load_jobs error", "~", 2205, [](const slurm::Job&) {}));
   CHECK_THROWS(slurm::read_nodes(""));
   CHECK_THROWS(slurm::read_nodes("NodeName=a CPUTot=2"));
   CHECK_THROWS(slurm::read_activity(""));
@@ -63,15 +61,13 @@ TEST_CASE("whether a job takes whole nodes is read from the field that its relea
       line += column.starts_with(field) ? value : "1";
       line += column.back();
     }
-    return slurm::read_jobs(line, "~", release).at(0).exclusive;
+    bool exclusive = false;
+    slurm::read_jobs(line, "~", release, [&](const slurm::Job& job) { exclusive = job.exclusive; });
+    return exclusive;
   };
   CHECK((is_exclusive(2511, "OverSubscribe", "NO") && !is_exclusive(2511, "OverSubscribe", "OK")));
   CHECK((is_exclusive(2605, "Exclusive", "NODE") && !is_exclusive(2605, "Exclusive", "NO")));
   CHECK_FALSE(is_exclusive(2605, "OverSubscribe", "NO"));
-  const auto configuration = slurm::read_configuration(
-      "SelectType = select/cons_tres",
-      "PartitionName=a OverSubscribe=NO Exclusive=NODE\nPartitionName=b Exclusive=NO");
-  CHECK(configuration.exclusive_partitions == Names{"a"});
 }
 
 TEST_CASE("the workers page's times are read in each of Dask's spellings") {
@@ -90,16 +86,10 @@ TEST_CASE("no control character passes from a price file into a message") {
   CHECK_HAS(error_of(read), "'1,2 [' is not a price");
 }
 
-TEST_CASE("generic resources, arrays and constraints read in all their spellings") {
+TEST_CASE("generic resources and arrays read in all their spellings") {
   CHECK(slurm::read_gres("gpu:a100:2(S:0,1),gres/fpga=1K,gres:nic") ==
         slurm::Gres{{"gpu", 2}, {"gpu:a100", 2}, {"fpga", 1024}, {"nic", 1}});
   CHECK(slurm::array_size("0-90:10,95%4") == std::pair(11, 4));
-  const auto allows = [](const char* text) { return slurm::Constraint(text).allows({"a", "b"}); };
-  CHECK((allows("a&b") && allows("c|a") && allows("(c|a)&b") && allows("[c|b]") && allows("")));
-  CHECK_FALSE((allows("a&c") || allows("a|b&c")));
-  CHECK(slurm::Constraint("[(a&b)*2&c*1]").counts().at(0).expression == "(a&b)");
-  for (const char* bad : {"a&", "(a", "a)", "a*x", "((((((((((((((((((a))))))))))))))))))"})
-    CHECK_THROWS(allows(bad));
 }
 
 TEST_CASE("polling takes 2% of a scheduler's time, and one stall does not slow it") {

@@ -1,28 +1,45 @@
 #include "check.hpp"
 #include "ebb/slurm/json_output.hpp"
 #include "probes/slurm/check.hpp"
-#include "probes/slurm/queue.hpp"
+#include "probes/slurm/snapshot.hpp"
 
 namespace ebb::test {
 namespace {
 
-// One node that is off, and a reader that remembers from one observation to the next.
+// A pool of one node, which is off.
 struct Site {
-  Observation observe(const std::vector<slurm::Job>& jobs, Instant now = {}, std::int64_t jobs_ended = 0) {
-    Observation observation;
-    auto cluster =
-        probes::slurm::survey({node}, jobs, {{"n1", "small"}}, {"head", "work", false}, {}, observation);
-    cluster.configuration = &configuration;
-    reader.read({jobs, {}, jobs_ended, {now, WallTime{1h}}}, cluster, observation);
-    return observation;
+  Observation observe(const std::vector<slurm::Job>& jobs = {}) {
+    snapshot.nodes = {node};
+    snapshot.now.wall = WallTime{1h};
+    snapshot.queue = probes::slurm::Queue({"main"}, snapshot.now);
+    for (const auto& job : jobs) snapshot.queue.add(job);
+    snapshot.queue.close();
+    return probes::slurm::observe(snapshot, pool, {"head", "work", machines}, "ebb-closed-work");
+  }
+  Member member(std::string state, Names flags, std::string reason = "") {
+    node.state = std::move(state);
+    node.flags = std::move(flags);
+    node.reason = std::move(reason);
+    return observe().members.at(0);
+  }
+  std::string findings(slurm::Record settings) {
+    snapshot.configuration.settings = std::move(settings);
+    std::string text;
+    for (const auto& finding : probes::slurm::check_configuration(snapshot, pool, machines, {"n1"}))
+      text += finding.text + "\n";
+    return text;
   }
 
-  slurm::Node node =
-      slurm::nodes_in(io::Json::parse(R"({"nodes": [{"name": "n1", "state": "down", "state_flags": ["DRAIN"],
-      "reason": "ebb: off", "cpus": 2, "alloc_cpus": 0, "real_memory": 4096, "partitions": ["main"]}]})"))
-          .at(0);
-  slurm::Configuration configuration;
-  probes::slurm::QueueReader reader;
+  slurm::Node node = slurm::nodes_in(io::Json::parse(R"({"nodes": [{"name": "n1", "state": "idle",
+      "state_flags": ["POWERED_DOWN"], "cpus": 2, "alloc_cpus": 0, "real_memory": 4096, "partitions": ["main"]}]})"))
+                         .at(0);
+  probes::slurm::PoolNodes pool{
+      "head",
+      parse_policy("pools: {work: {probe: {type: slurm}, scaler: {type: command, start: [x], stop: [x]}, "
+                   "max: 1, shapes: {small: {nodes: n1}}}}")
+          .pools.at(0)};
+  probes::slurm::Operator machines = probes::slurm::Operator::ebb;
+  probes::slurm::Snapshot snapshot;
 };
 
 slurm::Job waiting_for(const std::string& reason) {
@@ -52,7 +69,7 @@ TEST_CASE("slurmrestd's old and new spellings read the same, and an error is nev
     const auto job = slurm::jobs_in(slurm::read_reply(reply)).at(0);
     CHECK((job.pending() && job.exclusive && job.eligible_at == 5 &&
            job.gres_per_node == slurm::Gres{{"gpu", 1}}));
-    CHECK(std::tuple(job.cpus, job.memory_per_cpu, job.memory_per_node) == std::tuple(4, 512 * mebibyte, 0));
+    CHECK(job.cpus == 4);
   }
   const char* by_topology = R"({"jobs": [{"job_id": 7, "job_state": ["PENDING"], "shared": ["topo"]}]})";
   CHECK(slurm::jobs_in(slurm::read_reply(by_topology)).at(0).exclusive);
@@ -63,64 +80,59 @@ TEST_CASE("slurmrestd's old and new spellings read the same, and an error is nev
   }
 }
 
-TEST_CASE("a node with some of its resources drained can still idle, and one in an unknown state cannot") {
+TEST_CASE("a node with some of its resources drained can still idle, and one in an unknown state is named") {
   Site site;
-  site.node.state = "IDLE";
-  site.node.flags = {"DEGRADED"};
-  CHECK_FALSE(site.observe({}).members.at(0).busy);
-  site.node.flags = {"NEWFANGLED"};
-  CHECK(site.observe({}).members.at(0).busy);
+  CHECK_FALSE(site.member("IDLE", {"DEGRADED"}).busy);
+  const Member odd = site.member("IDLE", {"HAUNTED"});
+  CHECK((odd.busy && odd.gate == Gate::fenced));
+  CHECK_HAS(site.observe().notices.at(0).text, "HAUNTED");
 }
 
-TEST_CASE("a limit that showed while a node was up is remembered once it is gone") {
+TEST_CASE("a node is wanted from the moment that Slurm gives it a job, or is asked for it") {
   Site site;
-  CHECK(site.observe({waiting_for("ReqNodeNotAvail")}).demand.size() == 1);
-  CHECK(site.observe({waiting_for("QOSMaxCpuPerJobLimit")}).demand.empty());
-  CHECK_HAS(site.observe({waiting_for("Priority")}, Instant{10min}).blocked.at(0).cause,
+  CHECK(site.member("IDLE", {"POWERED_DOWN"}).power == Power::off);
+  CHECK(site.member("MIXED", {"POWERED_DOWN"}).awaited);
+  CHECK(site.member("ALLOCATED", {"POWERING_UP", "NOT_RESPONDING"}).awaited);
+  const Member spare = site.member("IDLE", {"POWERED_DOWN", "POWER_UP"});
+  CHECK((spare.power == Power::wanted && !spare.awaited));
+}
+
+TEST_CASE("a machine may stop only once its node is both powering down and drained") {
+  Site site;
+  site.node.extra = "ebb:started owner=head pool=work";
+  CHECK(site.member("IDLE", {"DRAIN", "POWER_DOWN"}, "ebb: stopping").gate == Gate::closing);
+  CHECK(site.member("IDLE", {"POWERING_DOWN"}).gate == Gate::closing);
+  CHECK(site.member("IDLE", {"POWERING_DOWN", "DRAIN"}, "ebb: stopping").gate == Gate::drained);
+  site.node.extra = "ebb:started owner=other pool=work";
+  CHECK(site.member("IDLE", {"POWERING_DOWN", "DRAIN"}, "ebb: stopping").gate == Gate::fenced);
+}
+
+TEST_CASE("a job waits for nodes unless its reason says that none would help") {
+  for (const char* reason : {"Priority", "No suitable topology unit found for segment", "Sunspots"})
+    CHECK(Site().observe({waiting_for(reason)}).demand.size() == 1);
+  CHECK_HAS(Site().observe({waiting_for("QOSMaxCpuPerJobLimit")}).blocked.at(0).cause,
             "QOSMaxCpuPerJobLimit");
-  CHECK(site.observe({waiting_for("Priority")}, Instant{11min}, 1).demand.size() == 1);
 }
 
-TEST_CASE("a job that the topology has no room for wants nodes") {
-  CHECK(Site().observe({waiting_for("No suitable topology unit found for segment")}).demand.size() == 1);
+TEST_CASE("of a long queue the most urgent jobs are kept, and the rest are counted") {
+  std::vector jobs(5000, waiting_for("Priority"));
+  jobs[4321].id = "urgent";
+  jobs[4321].priority = 9;
+  const Observation observation = Site().observe(jobs);
+  CHECK(observation.demand.size() == 1001);
+  CHECK(observation.demand.front().id == "job urgent");
+  CHECK(observation.demand.back().count == 4000);
 }
 
 TEST_CASE("settings of other releases that would defeat ebb are named") {
-  const auto findings = [](std::map<std::string, std::string> settings, bool power_saving = false) {
-    std::string text;
-    for (const auto& finding :
-         probes::slurm::check_configuration({false, std::move(settings), {}, {}}, power_saving, 0))
-      text += finding.text + "\n";
-    return text;
-  };
-  CHECK_HAS(findings({{"SchedulerParameters", "bf_continue,extra_constraints"}}),
-            "without extra_constraints");
-  CHECK_HAS(findings({{"SlurmctldParameters", "rl_enable"}}),
-            "SlurmctldParameters=rl_enable,rl_refill_rate=20");
-  CHECK_FALSE(contains(findings({{"SlurmctldParameters", "rl_enable,rl_refill_rate=50"}}), "rl_"));
-  CHECK_HAS(findings({{"SLURM_VERSION", "22.05.8"}}, true), "PrivateData=cloud");
-  CHECK_FALSE(contains(findings({{"SLURM_VERSION", "23.02.1"}}, true), "PrivateData"));
-}
-
-TEST_CASE("a reason, state or GRES that ebb does not know starts nothing, stops nothing, and is named") {
   Site site;
-  slurm::Job job = waiting_for("Sunspots");
-  const auto named = [&] {
-    const Observation observation = site.observe({job, job});
-    CHECK(observation.demand.empty());
-    REQUIRE(observation.notices.size() == 1);
-    return observation.notices[0].text;
-  };
-  CHECK_HAS(named(), "Sunspots");
-  job.reason = "None";
-  job.gres_per_node = {{"qpu", 1}};
-  CHECK_HAS(named(), "qpu");
-  job.state = "DREAMING";
-  CHECK_HAS(named(), "DREAMING");
-  site.node.flags = {"HAUNTED"};
-  const Observation observation = site.observe({});
-  CHECK((observation.members.at(0).busy && observation.members[0].gate == Gate::fenced));
-  CHECK_HAS(observation.notices.at(0).text, "HAUNTED");
+  CHECK_HAS(site.findings({{"SchedulerParameters", "bf_continue,extra_constraints"}}),
+            "without extra_constraints");
+  CHECK_HAS(site.findings({{"SlurmctldParameters", "rl_enable"}}),
+            "SlurmctldParameters=rl_enable,rl_refill_rate=20");
+  CHECK_FALSE(contains(site.findings({{"SlurmctldParameters", "rl_enable,rl_refill_rate=50"}}), "rl_"));
+  CHECK_HAS(site.findings({{"SLURM_VERSION", "22.05.8"}}), "PrivateData=cloud");
+  CHECK_FALSE(contains(site.findings({{"SLURM_VERSION", "23.02.1"}}), "PrivateData"));
 }
 
 }  // namespace ebb::test

@@ -15,6 +15,9 @@ std::shared_ptr<const policy::Pool> read_pool(const std::string& pool, World::La
                     "scaler: {type: command, start: [x], stop: [x], list: [x]}, " +
                     pool + "}}")
            .pools.at(0));
+  auto probe = std::make_shared<policy::ProbeSettings>();
+  probe->picks_nodes = layout == World::Layout::fixed_nodes;
+  read->probe = std::move(probe);
   for (auto& shape : read->shapes) {
     for (int i = 0; layout == World::Layout::fixed_nodes && i < nodes_of_a_shape; ++i)
       shape.nodes.push_back(fmt::format("{}-{}", shape.name, i));
@@ -24,19 +27,21 @@ std::shared_ptr<const policy::Pool> read_pool(const std::string& pool, World::La
 
 std::vector<Kind> kinds_in(const policy::Pool& pool) {
   std::vector<Kind> kinds;
-  for (const auto& shape : pool.shapes) kinds.push_back({shape.name, shape.size, !shape.nodes.empty()});
+  for (const auto& shape : pool.shapes) kinds.push_back({shape.name, shape.size});
   return kinds;
 }
 
 }  // namespace
 
 World::World(const std::string& pool, Layout layout, std::uint64_t seed)
-    : scheduler(kinds_in(*read_pool(pool, layout)), std::numeric_limits<std::int64_t>::max()),
+    : scheduler(kinds_in(*read_pool(pool, layout)), std::numeric_limits<std::int64_t>::max(),
+                layout == Layout::fixed_nodes ? sim::Binding::to_off : sim::Binding::to_ready),
       layout_(layout),
       random_(seed) {
   reload(pool);
   for (std::size_t kind = 0; kind < policy_->shapes.size(); ++kind) {
-    for (const auto& name : policy_->shapes[kind].nodes) scheduler.add(name, kind, Gate::parked, now);
+    for (const auto& name : policy_->shapes[kind].nodes)
+      scheduler.set_power(scheduler.add(name, kind, Gate::open, now), Power::off);
   }
   start_daemon();
 }
@@ -101,6 +106,7 @@ void World::run(Duration time) {
   for (int spins = 0;; ++spins) {
     if (spins > 1000) throw Failure("the daemon spins");
     if (scheduler.advance(now)) read_at_ = std::min(read_at_, now + poll_interval);
+    power_down_empty_nodes();
     for (const auto& [name, node] : scheduler.nodes())
       node->member.holds_results = keeps_results && layout_ != Layout::fixed_nodes &&
                                    (node->member.busy || node->member.holds_results);
@@ -157,6 +163,8 @@ void World::read() {
   in_daemon(up_to(latency), [this, began = now] {
     Observation seen = scheduler.observe(now, false);
     seen.began = began;
+    seen.nodes.shows_plans = shows_plans_;
+    if (shows_plans_) seen.nodes.renew_closure_at = long_ago;
     if (layout_ != Layout::fixed_nodes) {
       seen.drain = layout_ == Layout::stock_dask ? Drain::removes : Drain::removes_and_bars;
       std::erase_if(seen.members, [](const Member& member) { return !member.joined; });
@@ -203,7 +211,10 @@ void World::pass() {
   for (const auto& action : plan.actions) {
     journal += fmt::format("{:.3f} {}\n", to_seconds(now.time_since_epoch()),
                            plan::describe(action, *fleet_).message);
-    for (const auto& name : action.workers) perform(action, name);
+    if (is_upkeep(action.verb))
+      keep_up(action);
+    else
+      for (const auto& name : action.workers) perform(action, name);
   }
 }
 

@@ -24,6 +24,7 @@ class World {
     Instant made_at;
     bool is_known = true;  // to the present daemon, from its own start, its store or a list
     bool is_stopping = false;
+    bool has_booted = false;
   };
 
   // `pool` is the pool's section in YAML flow style, without its probe and scaler.
@@ -102,6 +103,12 @@ class World {
   void settle(Verb verb, const std::string& name, bool worked);
   std::vector<Listed> listing();
 
+  // world_nodes.cpp
+  void power_down_empty_nodes();
+  void join_if_ready(sim::Scheduler::Node& node);
+  void update_node(Verb verb, sim::Scheduler::Node& node);
+  void keep_up(const Action& action);
+
   Layout layout_;
   std::mt19937_64 random_;
   std::multimap<Instant, std::function<void()>> events_;
@@ -113,6 +120,7 @@ class World {
   int daemons_ = 0;
   bool reading_ = false;
   bool listing_ = false;
+  bool shows_plans_ = false;
   bool read_failed_ = false;
   Instant read_at_{};
   Instant list_at_{};

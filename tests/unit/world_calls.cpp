@@ -72,7 +72,7 @@ bool World::could_have_waited(const plan::Worker& worker) const {
 void World::start(const std::string& name, const std::string& shape) {
   using Outcome = StartResult::Outcome;
   starting_[name] = starts.size();
-  if (layout_ == Layout::fixed_nodes) scheduler.find(name)->member.marked = true;
+  if (layout_ == Layout::fixed_nodes) update_node(Verb::start, *scheduler.find(name));
   at(now + 1ms + up_to(faulty() ? 20 * latency : latency), [=, this, place = starts.size()] {
     if (!starting_.contains(name) || starting_.at(name) != place) return;
     Outcome outcome = Outcome::accepted;
@@ -99,7 +99,9 @@ void World::make_machine(const std::string& name, const std::string& shape) {
   }
   at(now + boot, [=, this, made_at = now] {
     if (!machines.contains(name) || machines.at(name).made_at != made_at || barred_.contains(name)) return;
-    scheduler.bring_up(*scheduler.find(name));
+    machines.at(name).has_booted = true;
+    auto& node = *scheduler.find(name);
+    layout_ == Layout::fixed_nodes ? join_if_ready(node) : scheduler.bring_up(node);
     read_at_ = now;
   });
 }
@@ -109,7 +111,10 @@ void World::lose(const std::string& name) {
   if (!machine) return;
   removed_.emplace(now, std::pair(name, machine.mapped().made_at));
   auto& node = *scheduler.find(name);
-  layout_ == Layout::fixed_nodes ? scheduler.take_down(node) : scheduler.remove(node);
+  if (layout_ != Layout::fixed_nodes)
+    scheduler.remove(node);
+  else if (node.member.joined)
+    scheduler.take_down(node);
   read_at_ = now;
 }
 
@@ -144,13 +149,11 @@ void World::tell_scheduler(Verb verb, const std::string& name) {
       barred_.insert(name);
     bool refused = false;
     if (is_member && (worked || (!blind && faulty()))) {
-      if (verb == Verb::drain) scheduler.set_gate(*node, Gate::drained);
-      if (verb == Verb::drain && layout_ != Layout::fixed_nodes && !node->member.busy)
-        refused = !hand_over(*node);
-      if (verb == Verb::admit) scheduler.set_gate(*node, Gate::open);
-      if (verb == Verb::forget && layout_ == Layout::fixed_nodes) {
-        scheduler.set_gate(*node, Gate::parked);
-        node->member.marked = false;
+      if (layout_ == Layout::fixed_nodes) {
+        update_node(verb, *node);
+      } else if (verb != Verb::forget) {
+        scheduler.set_gate(*node, verb == Verb::drain ? Gate::drained : Gate::open);
+        refused = verb == Verb::drain && !node->member.busy && !hand_over(*node);
       }
     }
     in_daemon(up_to(latency), [=, this] {

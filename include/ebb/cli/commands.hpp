@@ -45,6 +45,8 @@ struct Options {
 
 int init(const Options& options);
 int run(const Options& options);
+int release(const Options& options);
+int slurm_prolog(const Options& options);
 int check(const Options& options);
 int status(const Options& options);
 int explain(const Options& options);

@@ -18,6 +18,8 @@ using Handler = std::function<io::Json(const io::Json& request)>;
 
 // Only root, the daemon's account and its group can connect. Throws Failure.
 void serve_control(const std::filesystem::path& state_dir, Handler handler);
+// Answers `status` and `explain` while no daemon runs there. It makes no file.
+void serve_dry_run(const std::filesystem::path& state_dir, Handler handler);
 // Throws Failure, or BadRequest if the fault is the caller's.
 io::Json ask_daemon(const std::filesystem::path& state_dir, const io::Json& request);
 

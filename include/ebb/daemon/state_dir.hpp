@@ -22,5 +22,7 @@ class StateDir {
 
 // The name that a daemon takes when its policy gives none and it has no state yet. Throws Failure in a pod.
 std::string default_owner();
+// Under which the store keeps the name of its daemon.
+inline constexpr const char* owner_key = "owner";
 
 }  // namespace ebb::daemon

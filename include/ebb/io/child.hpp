@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -24,6 +25,8 @@ struct Command {
   Duration timeout = 30s;
   std::size_t output_limit = std::size_t{16} << 20;
   std::string program{};  // if it is not the first argument
+  // Gets the output as it comes, and may erase what it has dealt with. It must not throw.
+  std::function<void(std::string&)> take_output{};
 };
 
 struct Exit {

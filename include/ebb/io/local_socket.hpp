@@ -14,6 +14,8 @@ Descriptor listen_local(const std::string& address);
 Descriptor accept_local(const Descriptor& listener);
 // Empty, with errno set, if the connection fails.
 Descriptor connect_local(const std::string& address);
+// The user id of the other side.
+std::optional<unsigned> peer_of(const Descriptor& socket);
 bool peer_is_us(const Descriptor& socket);
 
 // Nothing if the deadline passes first.

@@ -14,10 +14,19 @@ enum class Verb : std::uint8_t {
   admit,         // probe: let members take work
   drain,         // probe: keep new work off members, and move their results
   forget,        // probe: these workers are gone
-  park,          // probe: keep work off members that are switched off
-  repair,        // probe: tell the scheduler again what it has forgotten
   keep,          // no call: a draining worker returns to service
+
+  // The upkeep of a scheduler that picks its nodes. These concern nodes, which need not be workers.
+  close,       // keep work off these nodes, which are off, and off no others
+  ask_plans,   // have the scheduler plan as if they opened soon, until the next `close`
+  requeue,     // send the jobs that wait for these nodes back to the queue, and power the nodes down
+  give_up,     // the same, although jobs that cannot be sent back fail
+  switch_off,  // record that these nodes have no machine, so that they can be asked for
+  repair,      // tell the scheduler what it lacks or has forgotten
+  release,     // undo all that the pool holds closed
 };
+
+inline bool is_upkeep(Verb verb) { return verb >= Verb::close; }
 
 struct Action {
   Verb verb = Verb::start;

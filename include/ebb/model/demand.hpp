@@ -12,20 +12,10 @@ namespace ebb {
 // What work asks of each worker that it runs on.
 struct Need {
   Resources per_piece{};
-  Resources per_worker{};     // once on each worker, however many pieces land there
-  bool exclusive = false;     // shares its workers with no other work
-  std::vector<bool> kinds{};  // by index, the kinds of worker that may run it; empty allows all
-  Names only{};               // if not empty, the workers that may run it
-  Names except{};
+  bool exclusive = false;  // shares its workers with no other work
 
   // How many pieces fit into this much room on one worker.
-  [[nodiscard]] int pieces_in(const Resources& free) const {
-    if (per_worker == Resources{}) return free.times(per_piece);
-    if (!free.holds(per_worker)) return 0;
-    Resources rest = free;
-    rest.add(per_worker, -1);
-    return rest.times(per_piece);
-  }
+  [[nodiscard]] int pieces_in(const Resources& free) const { return free.times(per_piece); }
 };
 
 // Equal pieces that must all run at once.
@@ -33,15 +23,25 @@ struct Part {
   std::size_t need = 0;  // index into Observation::needs
   int pieces = 1;
   int min_workers = 1;
-  int max_workers = unbounded;
 };
 
-// Work that could run now if fitting workers existed: `count` copies, each with all its parts or none.
+// Work that could run now if fitting workers existed: `count` copies, each with all its pieces or none.
 struct Demand {
   std::string id;  // stable while the work waits, and fit to show: "job 12"
   int count = 1;
-  std::vector<Part> parts{};
+  Part part{};
   std::uint64_t revision = 0;  // differs once the work under this id has been altered or replaced
+};
+
+// What a scheduler that picks its nodes says of a demand.
+struct NodeRequest {
+  int nodes = 1;  // at least, for each copy
+  std::int64_t millicores = 0;
+  std::vector<bool> kinds{};  // by index, those in its partitions
+  Names named{};              // by the work itself
+  Names planned{};            // by the scheduler, for when they are no longer closed
+  Names given{};              // it has these, and waits for them to come up
+  std::string reason{};       // the scheduler's word for why it waits; empty until it has looked at the work
 };
 
 // Work that waits for something other than a worker.

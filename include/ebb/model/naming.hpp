@@ -16,6 +16,11 @@ class Naming {
   Naming(std::string_view owner, std::string_view pool);
 
   [[nodiscard]] std::string make(std::string_view shape, std::uint64_t seed) const;
+  // For a scheduler that must know names ahead. These begin with the digest, so that they form a range.
+  [[nodiscard]] std::string numbered(std::string_view shape, std::string_view version, int number) const;
+  static constexpr int highest_number = 9999;
+  // Whether it is a name of ours that no other worker has had, or will have.
+  [[nodiscard]] bool is_used_once(std::string_view name) const { return owns(name) && name.ends_with(seal_); }
   [[nodiscard]] bool owns(std::string_view name) const;
   // Whether the name is of a pool called like ours, under another owner.
   [[nodiscard]] bool is_rival(std::string_view name) const;

@@ -15,16 +15,31 @@ namespace ebb {
 struct Kind {
   std::string shape;  // empty if the pool cannot start such a worker
   Resources size;
-  bool fixed_names = false;  // its workers are members that the scheduler knows while they are off
+  bool outdated = false;  // its shape now has other nodes
 };
 
 // Whether the scheduler may give a member new work.
 enum class Gate : std::uint8_t {
   none,  // this scheduler cannot hold work back from a worker
   open,
-  parked,   // closed by ebb, while the worker is off or starting
+  closing,  // the scheduler powers it down once it is empty, which cannot be called off
   drained,  // closed by ebb, to stop the worker
   fenced,   // closed by someone else
+};
+
+// What a scheduler that picks its nodes holds of a node's machine.
+enum class Power : std::uint8_t {
+  on,
+  off,
+  wanted,     // it is to come up, for a job or at someone's request
+  unsettled,  // it has no machine, but the scheduler does not count it as off yet
+};
+
+// Why a member is not to be stopped for being idle.
+enum class Exemption : std::uint8_t {
+  none,
+  configured,   // in the scheduler's own settings
+  maintenance,  // nor for having been fenced
 };
 
 // What a drain does on a scheduler.
@@ -44,9 +59,14 @@ struct Member {
   bool joined = true;
   bool busy = false;
   bool holds_results = false;
-  bool marked = false;         // bears the mark that this daemon started it
-  bool needs_parking = false;  // it is switched off, yet the scheduler could give it work
-  bool needs_repair = false;   // the scheduler has forgotten its address
+  Power power = Power::on;
+  Exemption exemption = Exemption::none;
+  bool marked = false;    // bears the mark that this daemon started it
+  bool starting = false;  // and that mark says that its start has yet to succeed
+  bool awaited = false;   // by a job that has been given it, and has not begun
+  bool closed = false;    // by ebb, while it is off
+  bool rejected = false;  // the scheduler does not accept the machine
+  Instant reserved_from = never;
   Instant heard_at = long_ago;
   std::string note{};  // why it is fenced
   std::string host{};  // its address, where the scheduler tells it
@@ -64,6 +84,20 @@ struct Floor {
   std::string purpose{};  // completes "for ..."
 };
 
+// What only a scheduler that picks its nodes reports.
+struct NodeView {
+  std::vector<NodeRequest> requests;  // one for each demand
+  Duration scheduling_time = 1s;      // within which it gives a waiting job a node that has been opened
+  Duration planning_time = 1s;        // within which it has looked at every waiting job
+  bool shows_plans = false;           // for closed nodes
+  bool wants_nodes = true;            // only a dry run goes on with a scheduler that is not set up to
+  bool prefers_cheap = true;          // among nodes that are off
+  bool preempts = false;              // a job that finds no node may end another
+  bool needs_repair = false;
+  bool needs_release = false;
+  Instant renew_closure_at = never;
+};
+
 // One complete answer from a scheduler.
 struct Observation {
   Instant began{};
@@ -77,6 +111,7 @@ struct Observation {
   std::vector<Notice> notices;
   std::vector<std::pair<std::string, Run>> runs;  // by worker, the jobs that run or have lately ended
   Floor floor;
+  NodeView nodes;
   std::optional<Usage> usage;  // from a scheduler whose whole cluster can be abandoned
 
   std::string work_noun = "job";

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ebb/model/naming.hpp"
+#include "ebb/plan/node_health.hpp"
 #include "ebb/plan/plan.hpp"
 #include "ebb/plan/roster.hpp"
 #include "ebb/plan/shape_health.hpp"
@@ -30,10 +31,18 @@ struct StartRecord {
   std::string shape;
 };
 
+// The calls of one verb of upkeep.
+struct Upkeep {
+  bool calling = false;
+  Backoff retry;
+  Instant settled_at = long_ago;
+};
+
 // The facts about one pool. Reports go in; journal lines and changes to store come out. It does no I/O and
 // reads no clock.
 class Fleet {
  public:
+  using NodeHealths = std::map<std::string, NodeHealth, std::less<>>;
   using Forecasts = std::map<std::string, Forecast, std::less<>>;  // by shape
 
   Fleet(std::string_view owner, std::shared_ptr<const policy::Pool> policy, std::uint64_t seed);
@@ -69,6 +78,9 @@ class Fleet {
   void succeeded(Verb verb, const std::string& name, Instant now);
   void failed(Verb verb, const std::string& name, const std::string& problem, Instant now);
   void drain_refused(const DrainRefusal& refusal, Instant now);
+  // `kept` are the nodes whose jobs could not be sent back to the queue.
+  void upkeep_succeeded(Verb verb, const Names& kept, Instant now);
+  void upkeep_failed(Verb verb, const std::string& problem, Instant now);
 
   std::vector<Event> take_events() { return std::exchange(events_, {}); }
   std::vector<WorkerChange> take_changes() { return std::exchange(changes_, {}); }
@@ -96,10 +108,14 @@ class Fleet {
   [[nodiscard]] const Sight& sight(std::size_t scaler) const { return sights_[scaler]; }
   [[nodiscard]] const ShapeHealth& health(std::string_view shape) const;
   [[nodiscard]] const std::deque<StartRecord>& recent_starts() const { return recent_starts_; }
-  // When members may next be parked or repaired; never while such a call is awaited.
-  [[nodiscard]] Instant upkeep_at() const { return upkeep_calls_ > 0 ? never : upkeep_retry_.until; }
-  [[nodiscard]] bool upkeep_is_sound() const { return upkeep_retry_.failures == 0; }
-  [[nodiscard]] Instant upkeep_settled_at() const { return upkeep_settled_at_; }
+  [[nodiscard]] bool picks_nodes() const { return policy_->probe->picks_nodes; }
+  [[nodiscard]] const NodeHealths& node_healths() const { return nodes_; }
+  [[nodiscard]] const NodeHealth& node_health(std::string_view node) const;
+  [[nodiscard]] Remedy remedy_for(std::string_view node, const policy::Shape& shape, Instant now) const;
+  [[nodiscard]] const Search& search() const { return search_; }
+  [[nodiscard]] Upkeep upkeep(Verb verb) const {
+    return upkeep_.contains(verb) ? upkeep_.at(verb) : Upkeep();
+  }
 
  private:
   Worker* edit(std::string_view name) { return roster_.edit(name); }
@@ -111,20 +127,24 @@ class Fleet {
   void tell(Level level, std::string event, const Worker& worker, std::string_view message);
   void tell_failure(const Worker& worker, std::string event, const std::string& what,
                     std::optional<Duration> pause);
-  void fail_start(Worker& worker, const std::string& why, Instant now, bool throttled = false);
-  void remember_ceiling(const Worker& refused, bool is_news, Instant now);
+  void fail_start(Worker& worker, const std::string& why, Instant now,
+                  StartResult::Outcome outcome = StartResult::Outcome::failed);
+  void blame(const Worker& worker, const std::string& what, Instant now, StartResult::Outcome outcome);
+  std::optional<Duration> quarantine(const Worker& worker, Instant now);
   void lose(Worker& worker, const std::string& why, bool by_own_fault, Instant now);
   void apply_verdicts(const Plan& plan, Instant now);
   void apply_foresights(Plan& plan);
   void apply_start(const std::string& shape, std::string& name, Instant now);
   void apply_to(Worker& worker, const Action& action, Instant now);
-  bool settle_upkeep(Verb verb, Instant now);
 
   void sort_members();
   void adopt_member(const Member& member);
   void follow_boot(Worker& worker);
   void follow_work(Worker& worker, Duration blind);
   void follow_gate(Worker& worker);
+  void follow_power(Worker& worker);
+  void follow_wishes(Duration blind);
+  void note_joined(Worker& worker);
   void follow_omissions(Worker& worker);
   void credit_unseen_work();
   [[nodiscard]] bool is_stuck() const;
@@ -160,9 +180,9 @@ class Fleet {
   Instant stranger_working_since_ = long_ago;
   WaitingList waiting_;
 
-  std::size_t upkeep_calls_ = 0;
-  Backoff upkeep_retry_;
-  Instant upkeep_settled_at_ = long_ago;
+  NodeHealths nodes_;
+  Search search_;
+  std::map<Verb, Upkeep> upkeep_;
 
   bool muted_ = false;
   std::vector<Event> events_;

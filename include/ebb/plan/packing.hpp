@@ -13,14 +13,13 @@ namespace ebb::plan {
 // Room on a worker that exists, or that the packing would start.
 struct Bin {
   std::string_view name;
-  std::optional<std::size_t> kind;
   Resources free;
   bool empty = true;
   bool ready = false;
   bool shared = false;  // busy already, or not ours
   bool used = false;    // by this packing
   std::size_t offer = 0;
-  std::size_t gang = 0;   // the last multi-part job placed here
+  std::size_t gang = 0;   // the last job of several pieces placed here
   bool foreseen = false;  // opened for a forecast
 };
 
@@ -32,10 +31,6 @@ struct Offer {
   Resources size{};
   double price = 1;  // by which offers are ranked; above zero
   double spend = 0;  // what counts against a budget
-  bool fixed_names = false;
-  std::vector<std::string_view> names{};  // those that are off, if they are fixed
-  std::size_t most = unbounded;           // how many there could ever be at once
-  int ceiling = unbounded;                // on Room::by_shape's use by a job of several workers
   Duration grace = 0s;
   Instant failed_at = long_ago;
   Obstacle closed = Obstacle::none;
@@ -46,6 +41,13 @@ struct Room {
   int workers = 0;
   std::vector<int> by_shape{};
   double spend = std::numeric_limits<double>::infinity();
+
+  // A negative count gives room back.
+  void take(const Offer& offer, int count = 1) {
+    workers -= count;
+    by_shape[offer.shape] -= count;
+    spend -= offer.spend * count;
+  }
 };
 
 struct Want {
@@ -75,16 +77,16 @@ struct Placement {
 };
 
 struct Packing {
-  std::vector<Bin> bins;                       // the problem's, then the new ones
-  std::vector<Placement> placements;           // one for each want
-  Room room;                                   // what is left
-  std::vector<std::vector<bool>> taken_names;  // by offer
-  std::vector<std::size_t> first_free_name;    // by offer
-  double price = 0;                            // of the new bins
+  std::vector<Bin> bins;              // the problem's, then the new ones
+  std::vector<Placement> placements;  // one for each want
+  Room room;                          // what is left
+  double price = 0;                   // of the new bins
 };
 
 // Places the wants on the bins, and opens the cheapest new bins that it can find for the rest.
 Packing pack(const PackingProblem& problem);
+// What keeps one more worker of the offer from starting.
+Obstacle obstacle_to(const Offer& offer, const Room& room);
 // Of those that the limits allow.
 std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing,
                                           const policy::Shape* only = nullptr);

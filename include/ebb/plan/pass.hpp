@@ -49,6 +49,9 @@ struct Pass {
   void act(Verb verb, const Worker& worker, std::string_view reason = {}) {
     act(verb, worker.shape, worker.name, reason);
   }
+  void start(std::size_t shape, std::string_view name, std::string_view reason) {
+    plan.start_order.push_back(act(Verb::start, policy.shapes[shape].name, name, reason));
+  }
   [[nodiscard]] Moment moment() const { return {now, conditions.wall}; }
   [[nodiscard]] std::size_t index_of(const policy::Shape* shape) const {
     return static_cast<std::size_t>(shape - policy.shapes.data());
@@ -93,7 +96,7 @@ void sort_best_first(const Pass& pass, std::vector<Seat*>& seats);
 void scale_up(Pass& pass);
 // Moves each worker a step along: into service, or out through a drain, a fresh read and a stop.
 void shepherd(Pass& pass);
-// All that a paused pool does.
+// A paused pool must still do this.
 void reopen_half_drained(Pass& pass);
 
 }  // namespace ebb::plan

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ebb/model/action.hpp"
 #include "ebb/model/observation.hpp"
+#include "ebb/plan/backoff.hpp"
 #include "ebb/plan/forecast.hpp"
 #include "ebb/policy/schedule.hpp"
 
@@ -45,8 +45,7 @@ struct Conditions {
   Finances finances{};
   WallTime wall{};        // of the plan's time
   bool explains = false;  // every worker is to get a verdict, in full words
-  // If set: how many copies of a demand, which has waited since then, other pools serve.
-  std::function<int(const Demand&, Instant)> left_to_others{};
+  bool retiring = false;  // the pool has left the policy
 };
 
 // Why no worker is started for some work. Later ones are nearer to a start.
@@ -58,7 +57,6 @@ enum class Obstacle : std::uint8_t {
   shape_max,
   scaler_blind,
   unready,
-  provider_ceiling,
   backing_off,
   cannot_record,
   pool_draining,
@@ -66,7 +64,9 @@ enum class Obstacle : std::uint8_t {
   shared_max,
   budget,
   pool_max,
+  per_minute,
   grace,
+  scheduler,  // nothing of ours holds it back
 };
 
 // Where the copies of one demand stand.
@@ -76,7 +76,6 @@ struct Fate {
   int unmet = 0;
   int stuck = 0;
   Obstacle obstacle = Obstacle::none;
-  int elsewhere = 0;
 
   // The scheduler has had its time to use the capacity that seems to fit, and has not.
   bool doubt_shared_capacity = false;
@@ -101,6 +100,29 @@ struct Foresight {
   std::string why_started;
 };
 
+// The nodes that a job names, or that the scheduler would give it if none were closed.
+struct Hint {
+  Names nodes;
+  int copies = 0;              // of the job, that wait
+  Instant offered_at = never;  // since when all of them are open or up
+  Backoff failure{};
+};
+
+// The search for the closed nodes that waiting work can use. Each round opens one kind after another.
+struct Search {
+  std::vector<std::size_t> tried;  // the kinds that this round has opened in vain
+  std::size_t nodes_left = 0;      // of the kind that is open now
+  Instant opened_at = never;       // or when the scheduler last took one of them
+  Instant began = never;           // of this round; never between rounds
+  Instant passed_over = long_ago;  // work that came before this has had a whole round
+  Backoff pause;                   // between rounds
+
+  std::map<std::string, Hint> hints;  // by demand
+  Instant asked_at = never;           // while the scheduler is asked for hints
+  Instant answered_at = long_ago;
+  Backoff question;
+};
+
 // Valid until its fleet next hears from the outside.
 struct Plan {
   std::vector<Action> actions;
@@ -113,7 +135,7 @@ struct Plan {
   policy::Limits limits;
   bool judges_all = false;  // otherwise the workers at rest have no verdict
   std::vector<Notice> notices;
-  bool shares_demand = false;  // work that no shape here can run may well be another pool's
+  Search search;
   std::string budget;
   Instant wake_at = never;  // when to plan again if nothing happens
   Instant read_at = never;  // a read begun at this time or later is needed

@@ -14,10 +14,7 @@ struct ShapeHealth {
   Backoff throttle;  // short, and demand stays with the shape meanwhile
   Backoff deaths;
   std::string problem;
-  // How many workers the provider granted when it last refused one. No job that needs more at once is tried
-  // while this is remembered.
-  int ceiling = 0;
-  Backoff ceiling_memory;
+  int failed_nodes = 0;  // since one last joined
 
   // Each returns the pause that it began, if any.
   std::optional<Duration> start_failed(Instant requested_at, Instant now, Duration retry);

@@ -16,10 +16,13 @@ struct Worker : WorkerRecord {
   std::uint64_t serial = 0;        // the order of creation
   Phase phase = Phase::boot;
   Instant idle_since = never;        // while it is starting: since no work has wanted it
+  Duration unwatched_boot = 0s;      // while the scheduler could not be read, or no daemon ran
   Instant absent_since = never;      // it had joined, and its scheduler no longer has it
   bool absent_after_outage = false;  // so its scheduler was probably replaced
 
   bool was_fenced = false;
+  bool woken = false;  // at the request of someone other than a job or ebb
+  bool start_failed = false;
   bool rests = false;
   std::size_t place = 0;  // among those that are awake
 
@@ -45,12 +48,20 @@ struct Worker : WorkerRecord {
   bool ended = false;            // it no longer exists, whatever its scheduler thinks
   bool vanished = false;         // ended, at some time between two lists
 
+  [[nodiscard]] Instant boot_deadline() const {
+    return requested_at + unwatched_boot + rules->scale_up.boot_timeout;
+  }
   [[nodiscard]] Gate gate() const { return member != nullptr ? member->gate : Gate::none; }
   [[nodiscard]] bool has_never_joined() const { return phase == Phase::queued || phase == Phase::boot; }
   [[nodiscard]] bool joined() const { return member != nullptr && member->joined; }
   [[nodiscard]] bool busy() const { return !ended && member != nullptr && member->busy; }
   [[nodiscard]] bool holds_results() const { return !ended && member != nullptr && member->holds_results; }
   [[nodiscard]] bool has_work() const { return busy() || holds_results(); }
+  // Its scheduler had it up, and now takes its machine to be off.
+  [[nodiscard]] bool is_powered_down() const {
+    return !has_never_joined() && member != nullptr &&
+           (member->power == Power::off || member->power == Power::wanted);
+  }
   [[nodiscard]] bool in_service() const {
     return state == WorkerState::starting || state == WorkerState::ready;
   }

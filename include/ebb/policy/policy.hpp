@@ -25,7 +25,7 @@ struct ProbeSettings {
   Duration interval = 100ms;
   std::optional<Duration> give_up_after;
   bool reports_usage = false;
-  bool shares_demand = false;                        // its work may also be another pool's
+  bool picks_nodes = false;  // it knows its workers while they are off, and says which are to start
   std::shared_ptr<const ScalerSettings> own_scaler;  // where the scheduler starts workers itself
 };
 
@@ -41,7 +41,8 @@ struct ScalerSettings {
   bool list_is_exact = false;                // a worker that it has listed and now leaves out has ended
   bool has_queue = false;                    // its workers may wait before they boot
   bool lists_past_workers = false;           // one that it lists as ended has left nothing to clear away
-  bool stops_at_once = false;                // its stop reaches a worker sooner than a new client could
+  bool checks_readiness = false;  // a machine may join before its start has succeeded, and must not work then
+  bool stops_at_once = false;     // its stop reaches a worker sooner than a new client could
 };
 
 struct ScaleUp {

@@ -20,7 +20,8 @@ struct Context {
   std::filesystem::path policy_dir;
   // To be called when there is news that should not wait for the next poll.
   std::function<void()> changed = [] {};
-  bool dry_run = true;  // nothing may be changed unasked
+  bool dry_run = true;   // nothing may be changed unasked
+  Names listed_nodes{};  // by any pool; only for a check
 };
 
 // A line of `ebb check --connect`. Only an error fails the check.

@@ -5,7 +5,6 @@
 
 #include "ebb/io/journal.hpp"
 #include "ebb/pool/accounts.hpp"
-#include "ebb/pool/board.hpp"
 #include "ebb/pool/probe.hpp"
 #include "ebb/pool/report.hpp"
 #include "ebb/pool/run_log.hpp"
@@ -26,7 +25,6 @@ struct Site {
   Accounts* accounts = nullptr;
   Meters* meters = nullptr;
   bool dry_run = false;
-  std::shared_ptr<Board> board = std::make_shared<Board>();
 };
 
 // Drives one pool. Reading the scheduler, listing each scaler, planning and each action are coroutines of
@@ -60,6 +58,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] const plan::Fleet& fleet() const { return fleet_; }
   [[nodiscard]] bool healthy() const;
   [[nodiscard]] bool has_listed() const;
+  // No worker, and no node that it has closed.
+  [[nodiscard]] bool holds_nothing() const;
+  // What a dry run would have done so far.
+  [[nodiscard]] std::string dry_run_summary() const;
   // When the scheduler last answered; until it first does, when the pool was opened.
   [[nodiscard]] Instant answered_at() const { return answered_at_; }
   [[nodiscard]] Report report(bool with_waiting) const;
@@ -87,7 +89,6 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Task<> plan_loop(Self self);
   Instant pass();
   bool publish();
-  void post(const plan::Plan& plan);
   void log_notices(const plan::Plan& plan, Instant now);
   void log_dry_run(const plan::Plan& plan);
 
@@ -110,6 +111,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Task<> start(Self self, Action action);
   Task<> launch(Self self, Verb verb, std::shared_ptr<Scaler> scaler, Batch batch);
   Task<> stop(Self self, std::shared_ptr<Scaler> scaler, Batch batch);
+  Task<> keep_up(Self self, Action action);
   Task<> tell_probe(Self self, Action action);
   Task<DrainRefusals> call_probe(std::shared_ptr<Probe> probe, Action action);
   void call_scaler(const Action& action);
@@ -147,6 +149,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::vector<Notice> notices_;
   std::map<std::string, Instant> noticed_at_;
   std::set<std::string> dry_lines_;
+  std::map<Verb, std::size_t> dry_peaks_;  // the most workers that one plan had for each
 };
 
 }  // namespace ebb::pool

@@ -11,8 +11,9 @@
 namespace ebb::pool {
 
 struct Question {
-  Names workers;   // ours, whether or not the policy still names them
-  Names suspects;  // those that their scaler has left out of a list
+  Names workers;                 // ours, whether or not the policy still names them
+  Names suspects;                // those that their scaler has left out of a list
+  std::vector<double> prices{};  // by shape, for an hour; none until they are known
 };
 
 struct Admission {
@@ -38,8 +39,8 @@ class Probe {
   virtual Task<> reserve(Names /*about_to_start*/) { co_return; }
   virtual Task<> admit(std::vector<Admission> /*workers*/) { co_return; }
   virtual Task<> forget(Names /*gone*/) { co_return; }
-  virtual Task<> park(Names /*switched_off*/) { co_return; }
-  virtual Task<> repair(Names /*workers*/) { co_return; }
+  // Carries out a verb of upkeep. Returns the nodes whose jobs could not be sent back to the queue.
+  virtual Task<Names> keep_up(Verb /*verb*/, Names /*nodes*/) { co_return Names(); }
 
   // The longest time between full reads, for changes that the cheap check misses.
   [[nodiscard]] virtual Duration read_every() const = 0;

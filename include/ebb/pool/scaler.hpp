@@ -15,6 +15,7 @@ struct Batch {
   std::shared_ptr<const policy::Shape> shape;
   Resources size;         // the scheduler's figures, where the policy gives none
   std::string scheduler;  // the address that workers dial
+  Instant requested_at = never;
 };
 
 // The provider's side of a pool. Calls may overlap, and throw if they fail.

@@ -24,20 +24,30 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
+// Which nodes a job may be given.
+enum class Binding : std::uint8_t {
+  to_ready,    // as Dask does
+  to_booting,  // as Slurm does: the job waits for them, and does not move to one that comes free sooner
+  to_off,      // and also to nodes that are off and not closed, which the scheduler then wants up
+};
+
 // A batch scheduler in virtual time. Jobs start in the order of their submits, and one that does not fit lets
 // later ones pass. A job fills busy workers first, and then takes those that were used last.
 class Scheduler {
+  struct Booking;
+
  public:
   struct Node : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
     Member member;
     Instant added_at;
     Instant busy_since = never;
     int jobs = 0;
+    std::vector<Booking*> bookings;  // of the jobs that wait for it
     bool has_news = false;
   };
 
   // No more than `capacity` thousandths of a core will ever be up at once.
-  Scheduler(std::vector<Kind> kinds, std::int64_t capacity);
+  Scheduler(std::vector<Kind> kinds, std::int64_t capacity, Binding binding = Binding::to_ready);
 
   // A node that is not up yet.
   Node& add(std::string name, std::size_t kind, Gate gate, Instant now);
@@ -47,6 +57,10 @@ class Scheduler {
   void take_down(Node& node);
   void remove(Node& node);
   void set_gate(Node& node, Gate gate);
+  void set_power(Node& node, Power power);
+  void set_closed(Node& node, bool closed);
+  // The jobs that wait for it go back to the queue.
+  void requeue(Node& node);
 
   void submit(const Request& request, Duration length, Instant now);
   // Cancels all the waiting jobs but the first `spared`.
@@ -84,22 +98,39 @@ class Scheduler {
     std::vector<std::pair<Node*, int>> pieces;
   };
 
+  // A job that has been given nodes.
+  struct Booking {
+    Running job;
+    Instant submitted_at;
+    Duration length;
+    int missing = 0;  // nodes that are not up
+    std::list<Booking>::iterator self{};
+  };
+
   template <class Change>
   void change(Node& node, const Change& apply);
   template <class Visit>
   void visit_queue(int depth, const Visit& visit);
   bool start(Batch& batch, Instant now);
+  void begin(Booking& booking, Instant now);
   void end(const Running& job);
+  [[nodiscard]] Names plan_for(const Request& request) const;
+  Shelf* shelf_for(const Member& member);
 
   std::vector<Kind> kinds_;
   std::int64_t capacity_;
+  Binding binding_;
   // The nodes that could take more work, last used first.
   Shelf busy_;
   Shelf idle_;
+  Shelf booting_;
+  Shelf off_;
   boost::unordered_flat_map<std::string_view, std::unique_ptr<Node>, std::hash<std::string_view>> nodes_;
   std::vector<Node*> news_;
   std::vector<std::unique_ptr<Node>> removed_;  // while news_ may point at them
   std::list<Batch> queue_;
+  std::list<Booking> bookings_;
+  std::vector<Booking*> complete_;  // all their nodes are up
   std::multimap<Instant, Running> running_;
   std::vector<float> waits_;
   std::int64_t submitted_ = 0;

@@ -13,6 +13,7 @@ struct Site {
   std::vector<cost::History> prices;  // by shape
   std::optional<policy::Budget> overall_budget;
   std::string timezone;
+  bool binds_at_submit = false;  // a job waits for the nodes that it was given, also if others come free
 };
 
 // What the policy leaves open comes from the daemon's database, or from a price file. Throws Failure.

@@ -18,20 +18,19 @@ class Controller {
   virtual ~Controller() = default;
 
   virtual Task<Activity> activity() = 0;
-  virtual Task<Configuration> configuration() = 0;
   // Those that wait or hold nodes, and perhaps some that have ended.
-  virtual Task<std::vector<Job>> jobs() = 0;
+  virtual Task<> jobs(JobVisitor visit) = 0;
   // All of them if no name is given.
   virtual Task<std::vector<Node>> nodes(Names names) = 0;
-  // By name, how many are free.
-  virtual Task<std::map<std::string, std::int64_t>> licenses() = 0;
-  virtual Task<> update(Names nodes, NodeUpdate update) = 0;
-  // Dynamic nodes. `settings` are words of a slurm.conf node line.
-  virtual Task<> create(Names nodes, Names settings) = 0;
-  virtual Task<> remove(Names nodes) = 0;
+  // Returns what it prints.
+  virtual Task<std::string> scontrol(Names arguments) = 0;
+
+  Task<Configuration> configuration();
+  Task<std::vector<Reservation>> reservations();
+  Task<> update(Names nodes, NodeUpdate update);
 };
 
-// Told how long the controller took over a kind of request.
+// Told how long the controller took over a kind of poll. Reads of the queue have a pace of their own.
 using LoadMeter = std::function<void(const std::string& kind, Duration took)>;
 
 struct CommandOptions {
@@ -46,13 +45,12 @@ struct RestOptions {
   Names token_command;
   std::optional<std::filesystem::path> ca_file;
   std::string user;
-  bool counts_memory = true;
-  bool with_future = false;  // FUTURE nodes are wanted too
 };
 
 // Ours, so that Slurm's commands print what ebb can read.
 io::Environment environment_for(const CommandOptions& options);
-// Through slurmrestd, and through scontrol for what that cannot do.
+// Polls through slurmrestd. That serves no slurm.conf and makes no reservations, so the rest goes through
+// scontrol.
 std::shared_ptr<Controller> make_rest_controller(RestOptions options, CommandOptions commands,
                                                  LoadMeter meter);
 

@@ -11,8 +11,5 @@ io::Json read_reply(std::string_view body);
 std::vector<Job> jobs_in(const io::Json& reply);
 std::vector<Node> nodes_in(const io::Json& reply);
 Activity activity_in(const io::Json& diagnostics);
-// Adds the partitions.
-void add_partitions_in(const io::Json& reply, Configuration& configuration);
-std::map<std::string, std::int64_t> licenses_in(const io::Json& reply);
 
 }  // namespace ebb::slurm

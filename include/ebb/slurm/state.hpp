@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "ebb/model/resources.hpp"
@@ -23,42 +25,37 @@ struct Job {
   std::int64_t priority = 0;
   std::optional<std::int64_t> eligible_at;  // seconds since 1970
   bool has_dependency = false;
-  std::string nodes;  // a host list, once it runs
-
-  // Once it has started.
-  std::optional<std::int64_t> started_at;
-  std::optional<std::int64_t> ends_at;
-  std::int64_t memory = 0;  // on all its nodes
-  std::string user;
-  std::string account;
+  bool is_batch = true;
+  bool may_requeue = true;
+  std::string nodes;  // a host list, once it has been given any
+  std::string required_nodes;
+  std::string planned_nodes;  // by backfilling
 
   std::string array_id;
   std::string array_tasks;  // "1-50%2"; empty if it is no array
   std::string heterogeneous_id;
 
   int min_nodes = 1;
-  int max_nodes = 1;  // while it waits, Slurm's guess unless the user gave one
   std::int64_t cpus = 1;
+
+  // For its cost, once it has started.
+  std::optional<std::int64_t> started_at;
+  std::optional<std::int64_t> ends_at;
+  std::int64_t memory = 0;  // on all its nodes
   int tasks = 1;
-  int cpus_per_task = 1;
-  int min_cpus_per_node = 1;
-  int tasks_per_node = 0;
-  std::int64_t memory_per_cpu = 0;   // bytes
-  std::int64_t memory_per_node = 0;  // with neither, it takes all
   bool exclusive = false;
   Gres gres_per_node;
   Gres gres_per_task;
   Gres gres_per_job;
-  Gres cpus_per_gres;
-  Gres mebibytes_per_gres;
-  std::string features;
-  std::string required_nodes;
-  std::string excluded_nodes;
-  std::string reservation;
-  std::string licenses;
+  std::string user;
+  std::string account;
 
   [[nodiscard]] bool pending() const { return state == "PENDING"; }
+  [[nodiscard]] bool awaits_nodes() const { return state == "CONFIGURING"; }
 };
+
+// A queue may be too long to hold.
+using JobVisitor = std::function<void(Job)>;
 
 // Whether a job in this state has let go of its nodes for good.
 inline bool has_ended(std::string_view state) {
@@ -73,7 +70,6 @@ struct Node {
   Names flags;        // "DRAIN", "NOT_RESPONDING", ...
   Resources size;
   Resources used;
-  int threads_per_core = 1;
   std::string weight;
   Names features;
   Names partitions;
@@ -81,16 +77,24 @@ struct Node {
   std::string port;  // empty for SlurmdPort
   std::string reason;
   std::string extra;
-  std::string reservation;  // that holds it now
 
   [[nodiscard]] bool has(std::string_view flag) const { return contains(flags, flag); }
 };
 
+struct Reservation {
+  std::string name;
+  Names nodes;
+  Names flags;
+  std::int64_t begins_at = 0;  // seconds since 1970
+  std::int64_t ends_at = 0;
+  bool is_active = false;
+};
+
+using Record = std::map<std::string, std::string>;
+
 struct Configuration {
-  bool assumed = false;  // the settings were not read from the controller
-  std::map<std::string, std::string> settings;
-  Names partitions;
-  Names exclusive_partitions;
+  Record settings;
+  std::map<std::string, Record> partitions;
 
   [[nodiscard]] std::string get(const std::string& key) const {
     const auto found = settings.find(key);
@@ -99,8 +103,9 @@ struct Configuration {
 };
 
 struct Activity {
-  std::string signature;  // changes when a job or a node does
-  std::int64_t jobs_ended = 0;
+  // Each changes when the nodes, or the waiting jobs, may have.
+  std::string of_nodes;
+  std::string of_queue;
   std::int64_t clock = 0;  // the controller's, in seconds since 1970
 };
 
@@ -111,6 +116,11 @@ struct NodeUpdate {
   std::optional<std::string> extra{};
   std::optional<std::string> address{};
   std::optional<std::string> weight{};
+
+  bool operator<(const NodeUpdate& other) const {
+    return std::tie(state, reason, extra, address, weight) <
+           std::tie(other.state, other.reason, other.extra, other.address, other.weight);
+  }
 };
 
 }  // namespace ebb::slurm

@@ -35,7 +35,7 @@ void add_demand(const std::vector<TaskGroup>& tasks, Observation& observation) {
     if (waiting < 1) continue;
     std::string id = "tasks";
     for (const auto& [name, amount] : group.resources) id += fmt::format(" {}={}", excerpt(name, 40), amount);
-    observation.demand.push_back({std::move(id), static_cast<int>(waiting), {{observation.needs.size()}}});
+    observation.demand.push_back({std::move(id), static_cast<int>(waiting), {observation.needs.size()}});
     observation.needs.push_back({.per_piece = {one_core, 0, group.resources}});
   }
   // Tasks that any worker can run should not take the room of those that need a special one.

@@ -1,36 +1,49 @@
 #pragma once
 
-#include "cluster.hpp"
+#include "ebb/model/observation.hpp"
+#include "ebb/slurm/state.hpp"
 
 namespace ebb::probes::slurm {
 
-struct Queue {
-  std::vector<Job> jobs;
-  std::map<std::string, std::int64_t> free_licenses{};
-  std::int64_t jobs_ended = 0;  // ever
-  Moment now{};
-};
+using namespace ebb::slurm;
 
-// Sorts waiting jobs into those that a new node would let run, and the rest.
-class QueueReader {
+// As much of Slurm's queue as a pool needs, however long that is.
+class Queue {
  public:
-  // Fills in the observation's needs, demand and blocked work.
-  void read(Queue queue, const Cluster& cluster, Observation& observation);
+  // Only the jobs that wait in one of `partitions` count.
+  explicit Queue(Names partitions = {}, Moment now = {})
+      : partitions_(std::move(partitions)), read_at_(now) {}
+
+  void add(Job job);
+  // To be called once all jobs are added.
+  void close();
+
+  // Those that have, or had, nodes.
+  [[nodiscard]] const std::vector<Job>& placed() const { return placed_; }
+  // When it may be read again, so that a long queue takes no more of the controller's time than a short one.
+  [[nodiscard]] Instant next_read_at() const;
+  // Fills in the demand and the blocked work. `kinds` holds the partitions of each kind that is the pool's.
+  void report(const std::vector<Names>& kinds, const std::function<bool(const std::string&)>& is_ours,
+              Observation& observation) const;
 
  private:
-  // A limit that Slurm named while a node was up. With none up, it says "no nodes" again.
-  struct Limit {
-    std::string reason;
-    std::int64_t jobs_ended = 0;
-    int times = 0;
-    Instant since{};
-    bool showing = false;
+  // The most urgent jobs, and the number of the rest.
+  struct Shortlist {
+    std::vector<Job> jobs;
+    std::int64_t others = 0;
+
+    void add(Job job);
+    void shorten();
   };
 
-  std::optional<std::string> obstacle(const Job& job, const Queue& queue, Observation& observation);
-  std::optional<std::string> remembered_limit(const Job& job, const Queue& queue);
+  [[nodiscard]] std::optional<std::string> obstacle(const Job& job, Instant& lifts_at) const;
 
-  std::unordered_map<std::string, Limit> limits_;
+  Names partitions_;
+  Moment read_at_;
+  std::int64_t size_ = 0;
+  std::vector<Job> placed_;
+  Shortlist waiting_;
+  Shortlist blocked_;
 };
 
 }  // namespace ebb::probes::slurm

@@ -13,7 +13,7 @@ std::optional<ebb::slurm::RestOptions> read_rest_options(policy::Section& sectio
   rest.token_command = policy::read_command(section["token_command"], {});
   rest.ca_file = section["ca_file"].path();
   rest.user = section["user"].text().value_or("");
-  rest.counts_memory = section["counts_memory"].boolean().value_or(true);
+  std::ignore = section["counts_memory"].boolean();  // policies may hold it, and it has no effect
   if (rest.token_file && !rest.token_command.empty())
     section["token_command"].error("give either this or token_file");
   if (section["url"]) return rest;
@@ -30,14 +30,17 @@ std::shared_ptr<policy::ProbeSettings> read_slurm_probe(policy::Section& section
   slurm::Route& route = recipe->route;
   recipe->interval = 250ms;
   recipe->partitions = section["partitions"].texts();
-  recipe->power_saving = section["power_saving"].boolean().value_or(false);
+  const bool power_saving = section["power_saving"].boolean().value_or(false);
   route.commands.conf = section["conf"].path();
   route.commands.timeout = section["timeout"].duration(100ms).value_or(route.commands.timeout);
   route.rest = read_rest_options(section);
   recipe->identity =
       "slurm " + (route.rest ? route.rest->url.text() : route.commands.conf.value_or("").string());
-  recipe->shares_demand = true;
-  if (recipe->power_saving) recipe->own_scaler = slurm::make_power_saving_scaler(route, pool.shapes);
+  recipe->picks_nodes = true;
+  if (power_saving) {
+    recipe->machines = slurm::Operator::slurm;
+    recipe->own_scaler = slurm::make_power_saving_scaler();
+  }
   for (const auto& shape : pool.shapes) {
     const auto error = [&](const char* message) {
       section.field().source().error(shape.line, shape.name + ": " + message);
@@ -45,11 +48,10 @@ std::shared_ptr<policy::ProbeSettings> read_slurm_probe(policy::Section& section
     if (!shape.size.named.empty()) error("dask_resources mean nothing to Slurm");
     if (!shape.nodes.empty() && !shape.features.empty()) error("with `nodes`, the features come from Slurm");
     if (!shape.nodes.empty()) continue;
-    if (recipe->power_saving)
+    if (power_saving)
       error("with power_saving, a shape needs `nodes`");
     else if (shape.size.memory == 0 || shape.size.millicores % one_core != 0)
       error("a shape without `nodes` needs `memory`, and whole `cores`");
-    if (route.rest) route.rest->with_future = true;
   }
   return recipe;
 }

@@ -20,14 +20,13 @@ struct Route {
 struct SlurmRecipe : pool::ProbeRecipe {
   Route route;
   Names partitions;
-  bool power_saving = false;
+  Operator machines = Operator::ebb;
 
   [[nodiscard]] std::shared_ptr<pool::Probe> make(const pool::Context& context,
                                                   std::shared_ptr<const policy::Pool> pool) const override;
 };
 
-// Slurm's own power saving as a scaler, for the nodes of these shapes.
-std::shared_ptr<policy::ScalerSettings> make_power_saving_scaler(const Route& route,
-                                                                 const std::vector<policy::Shape>& shapes);
+// Slurm's own power saving as a scaler.
+std::shared_ptr<policy::ScalerSettings> make_power_saving_scaler();
 
 }  // namespace ebb::probes::slurm

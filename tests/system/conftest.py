@@ -46,9 +46,9 @@ def kubernetes():
         cluster.close()
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
-    report = yield
+    report = (yield).get_result()
     if report.skipped:
         report.outcome = "failed"
     if report.failed and (daemon := item.funcargs.get("ebb")) and daemon.log_file.exists():
@@ -56,4 +56,3 @@ def pytest_runtest_makereport(item):
     if report.failed and (folder := item.funcargs.get("folder")):
         for marker in folder.glob("**/.slurm-lab"):
             report.sections.append(("Slurm's state", state_of(marker.parent)))
-    return report

@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from lab.base import ROOT  # noqa: E402
-from measures import commands, dask_races, footprints, planner, pod_race, slurm_races  # noqa: E402
+from measures import commands, dask_races, footprints, per_name, planner, pod_race, slurm_races  # noqa: E402
 from measures.table import Table  # noqa: E402
 
 MEASURES = {
@@ -22,6 +22,7 @@ MEASURES = {
     "clusters": footprints.discovered_clusters,
     "quiet": footprints.quiet_pools,
     "commands": commands.time_commands,
+    "per-name": per_name.per_name_commands,
 }
 
 

@@ -19,6 +19,7 @@ stage() {
   DESTDIR=$1 cmake --install "$build" --prefix /usr --strip >/dev/null
   install -Dm644 "$here/ebb.yaml" "$1/etc/ebb/ebb.yaml"
   install -m755 "$here/retire-service" "$1/usr/share/ebb/"
+  strip --strip-unneeded "$1/usr/lib/ebb/libstdc++.so.6"
   gzip -9n "$1"/usr/share/man/man?/*
   chmod -R go-w,a+rX "$1"
 }
@@ -33,7 +34,7 @@ deb() {
   install -Dt "$tree/DEBIAN" "$here"/deb/{postinst,prerm,postrm}
   echo /etc/ebb/ebb.yaml >"$tree/DEBIAN/conffiles"
   touch "$work/debian/control"
-  libraries=$(cd "$work" && dpkg-shlibdeps -O "$tree/usr/bin/ebb")
+  libraries=$(cd "$work" && dpkg-shlibdeps --ignore-missing-info -xebb -O "$tree/usr/bin/ebb")
   sed -e "s/@VERSION@/$version-$revision/; s/@ARCHITECTURE@/$(dpkg --print-architecture)/" \
     -e "s/@SIZE@/$(du -sk "$tree" | cut -f1)/; s/@LIBRARIES@/${libraries#*=}/" "$here/deb/control" >"$tree/DEBIAN/control"
   (cd "$tree" && find usr lib -type f -exec md5sum {} + >DEBIAN/md5sums)
@@ -43,26 +44,25 @@ deb() {
 # The newest version of each interface that Rocky Linux 9 has.
 refuse_what_el9_lacks() {
   local newest needed
-  for newest in GLIBC_2.34 GLIBCXX_3.4.29 CXXABI_1.3.13 GCC_7.0.0 OPENSSL_3.0.0 ZLIB_1.2.9; do
+  for newest in GLIBC_2.34 GCC_7.0.0 OPENSSL_3.0.0 ZLIB_1.2.9; do
     needed=$({ objdump -p "$@" | grep -oE "\b${newest%_*}_[0-9.]+" || true; echo "$newest"; } | sort -V | tail -1)
     [[ $needed == "$newest" ]] || { echo "build.sh: Rocky Linux 9 has no $needed" >&2; exit 1; }
   done
 }
 
 rpm() {
-  local tree=$work/el9 name package bundled=()
+  local tree=$work/el9 name package bundled=("libstdc[+][+]")
   stage "$tree"
-  install -s "$build/ebb-el9" "$tree/usr/bin/ebb"
   install -Dm644 -t "$tree/usr/share/licenses/ebb" "$here/../LICENSE"
   install -m644 "$here/deb/copyright" "$tree/usr/share/licenses/ebb/"
-  for name in $(objdump -p "$build/ebb-el9" | awk '$1 == "NEEDED" { print $2 }'); do
+  for name in $(objdump -p "$build/ebb" | awk '$1 == "NEEDED" { print $2 }'); do
     case ${name%%.so*} in libc | libm | ld-linux* | libgcc_s | libstdc++ | libssl | libcrypto | libsystemd | libz) continue ;; esac
-    install -D "$(c++ -print-file-name="$name")" "$tree/usr/lib64/ebb/$name"
+    install -D "$(c++ -print-file-name="$name")" "$tree/usr/lib/ebb/$name"
     package=$(dpkg-query --search "*/$(c++ -print-multiarch)/$name" | cut -d: -f1)
     install -m644 "/usr/share/doc/$package/copyright" "$tree/usr/share/licenses/ebb/$package"
     bundled+=("${name%%.so*}")
   done
-  refuse_what_el9_lacks "$tree/usr/bin/ebb" "$tree"/usr/lib64/ebb/*
+  refuse_what_el9_lacks "$tree/usr/bin/ebb" "$tree"/usr/lib/ebb/*
   rpmbuild -bb --quiet --define "_topdir $work/rpm" --define "_rpmdir $out" --define "tree $tree" \
     --define "_rpmfilename %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm" --define "_dbpath $work/rpm/db" \
     --define "ebb_version $version" --define "revision $revision" \

@@ -1,3 +1,11 @@
+# The systems that ebb runs on have an older C++ library than its compiler, so it brings its own. The .rpm puts more
+# beside that. An RPATH, unlike a RUNPATH, also serves the libraries' own needs.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6 OUTPUT_VARIABLE cxx_library
+  OUTPUT_STRIP_TRAILING_WHITESPACE)
+file(REAL_PATH ${cxx_library} cxx_library)
+install(FILES ${cxx_library} DESTINATION lib/ebb RENAME libstdc++.so.6)
+set_target_properties(ebb PROPERTIES INSTALL_RPATH $ORIGIN/../lib/ebb INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+target_link_options(ebb PRIVATE LINKER:--disable-new-dtags LINKER:--as-needed)
 install(TARGETS ebb)
 
 # These files name /usr/bin/ebb, so that they also work as they stand.
@@ -45,13 +53,3 @@ if(lowdown)
 else()
   message(WARNING "Without lowdown, there are no man pages.")
 endif()
-
-# The program of the .rpm, which finds in lib64/ebb the libraries that Rocky Linux 9 lacks. Debian's libspdlog needs a
-# newer libstdc++ than Rocky's, so the one file that uses it is compiled again with spdlog inline.
-add_executable(ebb-el9 EXCLUDE_FROM_ALL $<TARGET_OBJECTS:ebb> src/io/journal.cpp)
-target_link_libraries(ebb-el9 PRIVATE ebb_cli)
-target_compile_options(ebb-el9 PRIVATE -USPDLOG_COMPILED_LIB -USPDLOG_SHARED_LIB)
-target_link_options(ebb-el9 PRIVATE LINKER:--as-needed)
-set_target_properties(ebb-el9 PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH /usr/lib64/ebb
-  EXPORT_COMPILE_COMMANDS OFF)
-add_dependencies(ebb-el9 ebb)

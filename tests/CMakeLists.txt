@@ -4,19 +4,32 @@ option(EBB_FUZZ "Add the fuzzer; needs clang" OFF)
 find_package(Catch2 REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+file(GLOB sources CONFIGURE_DEPENDS simulation/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(world STATIC ${sources})
+target_include_directories(world PUBLIC simulation ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(world PUBLIC ebb_backends ebb_sim)
+target_compile_options(world PRIVATE $<$<CONFIG:Release>:-O1>)
+ebb_compile_by_folder(world ${sources})
+add_executable(fault_simulation simulation/main.cpp)
+target_link_libraries(fault_simulation PRIVATE world)
+target_compile_options(fault_simulation PRIVATE -O0)
+add_test(NAME fault_simulation COMMAND fault_simulation 1 1000)
+
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
 target_compile_definitions(unit_tests PRIVATE EBB_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # several times quicker to build
-target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(unit_tests PRIVATE ebb_cli rapidcheck Catch2::Catch2WithMain)
+target_link_libraries(unit_tests PRIVATE ebb_cli world rapidcheck Catch2::Catch2WithMain)
+ebb_compile_by_folder(unit_tests ${sources})
 add_test(NAME unit COMMAND unit_tests)
 
 if(EBB_FUZZ)
   # Only the parsers, so that nothing else has to be built a second time.
   file(GLOB model ../src/model/*.cpp)
-  set(parsers cost/calendar cost/price_text io/json io/msgpack probes/dask/demand probes/dask/messages
-    probes/dask/replies slurm/command_output slurm/json_output sim/sacct sim/swf sim/trace)
+  set(parsers cost/calendar cost/price_text io/json io/msgpack backends/dask/demand
+    backends/dask/messages
+    backends/dask/replies backends/slurm/client/command_output backends/slurm/client/json_output sim/sacct sim/swf sim/trace)
   list(TRANSFORM parsers REPLACE ".+" "../src/\\0.cpp")
   add_executable(fuzz fuzz/targets.cpp ${model} ${parsers})
   set(instruments -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

@@ -44,7 +44,7 @@ def busy_site(folder: Path, size: int) -> Ebb:
         }
     )
     until(lambda: len(names()) == size)
-    scheduler.show_busy_workers(names())
+    scheduler.show_workers(names())
     until(lambda: len(ebb.workers(state="ready", busy=True)) == size)
     return ebb
 

@@ -4,7 +4,7 @@
 %global _binary_payload w6.gzdio
 
 # The libraries that Rocky Linux lacks are private to ebb. `bundled` is a pattern for their names.
-%global __provides_exclude_from ^/usr/lib64/ebb/
+%global __provides_exclude_from ^/usr/lib/ebb/
 %global __requires_exclude ^(%{bundled})
 %global __requires_exclude_from ^/usr/share/
 
@@ -12,7 +12,7 @@ Name: ebb
 Version: %{ebb_version}
 Release: %{revision}.el9
 Summary: Autoscaler for Dask and Slurm
-License: Apache-2.0 AND BSL-1.0 AND MIT AND BSD-3-Clause AND blessing
+License: Apache-2.0 AND BSL-1.0 AND MIT AND BSD-3-Clause AND blessing AND GPL-3.0-or-later WITH GCC-exception-3.1
 Requires: systemd, tzdata
 Recommends: polkit, gnuplot-minimal
 
@@ -48,7 +48,7 @@ fi
 %dir /etc/ebb
 %config(noreplace) /etc/ebb/ebb.yaml
 /usr/bin/ebb
-/usr/lib64/ebb
+/usr/lib/ebb
 /usr/libexec/ebb
 /usr/lib/systemd/system/*
 /usr/lib/sysusers.d/*

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ebb/cli/commands.hpp"
+#include "commands.hpp"
+#include "ebb/backends/registry.hpp"
 #include "ebb/cost/price_text.hpp"
 #include "ebb/daemon/connect_check.hpp"
-#include "ebb/daemon/registry.hpp"
 #include "ebb/io/journal.hpp"
 #include "ebb/io/json.hpp"
 #include "ebb/policy/writers.hpp"
@@ -60,7 +60,7 @@ policy::Policy load(const Options& options) {
   try {
     if (is_for_the_service(options.policy_file))
       policy::limit_writers_to(service_account(policy::load_site(options.policy_file).state_dir));
-    policy::Policy policy = policy::load(options.policy_file, daemon::schema());
+    policy::Policy policy = policy::load(options.policy_file, backends::schema());
     check_price_files(policy);
     return policy;
   } catch (const policy::BadPolicy& bad) {

@@ -1,8 +1,8 @@
-#include "ebb/cli/completion.hpp"
+#include "completion.hpp"
 
 #include <algorithm>
 
-#include "ebb/cli/commands.hpp"
+#include "commands.hpp"
 #include "ebb/policy/reader.hpp"
 
 namespace ebb::cli {

@@ -5,13 +5,13 @@
 #include <fmt/compile.h>
 #include <fmt/format.h>
 
-#include "ebb/cli/commands.hpp"
-#include "ebb/cli/table.hpp"
+#include "commands.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/io/async.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/policy/load.hpp"
 #include "ebb/store/ledger.hpp"
+#include "table.hpp"
 
 namespace ebb::cli {
 namespace {

@@ -1,8 +1,8 @@
-#include "ebb/cli/commands.hpp"
-#include "ebb/cli/pool_view.hpp"
-#include "ebb/cli/table.hpp"
+#include "commands.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/policy/load.hpp"
+#include "pool_view.hpp"
+#include "table.hpp"
 
 namespace ebb::cli {
 

@@ -1,37 +1,29 @@
-#include "ebb/cli/init.hpp"
-
-#include "ebb/daemon/registry.hpp"
+#include "commands.hpp"
+#include "ebb/backends/registry.hpp"
 #include "ebb/daemon/state_dir.hpp"
+#include "ebb/io/json.hpp"
 
 namespace ebb::cli {
 namespace {
-
-struct Lookout {
-  const char* subject;
-  bool asked_for;
-  io::Task<std::string> (*draft)(InitOptions);
-};
 
 io::Task<> append_draft(io::Task<std::string> draft, Names* pools) {
   std::string pool = co_await std::move(draft);
   pools->push_back(std::move(pool));
 }
 
-Names draft_pools(const InitOptions& options) {
-  const std::vector<Lookout> lookouts{
-      {"Slurm", options.slurm || !options.start.empty(), draft_slurm_pool},
-      {"Dask", !options.dask.empty(), draft_dask_pool},
-      {"Kubernetes", !options.kubeconfig.empty() || !options.space.empty(), draft_kubernetes_pool}};
-  const bool everywhere = std::ranges::none_of(lookouts, &Lookout::asked_for);
+Names draft_pools(const backends::InitOptions& options) {
+  const auto& drafters = backends::registry().drafters;
+  const auto is_asked_for = [&](const backends::Drafter& drafter) { return drafter.is_asked_for(options); };
+  const bool everywhere = std::ranges::none_of(drafters, is_asked_for);
   Names pools;
-  for (const auto& lookout : lookouts) {
-    if (!everywhere && !lookout.asked_for) continue;
+  for (const auto& drafter : drafters) {
+    if (!everywhere && !is_asked_for(drafter)) continue;
     try {
-      io::run_to_end(append_draft(lookout.draft(options), &pools));
-      fmt::print(stderr, "found {}\n", lookout.subject);
+      io::run_to_end(append_draft(drafter.draft(options), &pools));
+      fmt::print(stderr, "found {}\n", drafter.subject);
     } catch (const Failure& failure) {
-      const std::string why = fmt::format("no {}: {}", lookout.subject, printable(failure.what()));
-      if (lookout.asked_for) throw Failure("{}", why);
+      const std::string why = fmt::format("no {}: {}", drafter.subject, printable(failure.what()));
+      if (is_asked_for(drafter)) throw Failure("{}", why);
       fmt::print(stderr, "{}\n", why);
     }
   }
@@ -47,9 +39,9 @@ int init(const Options& options) {
       "name: {}   # marks this daemon's workers, so keep it\n"
       "# state_dir: state   # to run ebb by hand, and not as a service\n"
       "\npools:\n{}",
-      yaml_text(options.init.name.empty() ? daemon::default_owner() : options.init.name),
+      io::dump_json(options.init.name.empty() ? daemon::default_owner() : options.init.name),
       join(draft_pools(options.init), "\n"));
-  policy::parse(text, "the new policy", daemon::schema());
+  policy::parse(text, "the new policy", backends::schema());
   fmt::print("{}", text);
   return 0;
 }

@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 
-#include "ebb/cli/commands.hpp"
-#include "ebb/cli/completion.hpp"
+#include "commands.hpp"
+#include "completion.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/io/keeper.hpp"
 #include "ebb/io/other_account.hpp"
@@ -31,8 +31,11 @@ class Parser {
     with_pool(add_steering("resume", "End a pause or a drain"));
     with_pool(add_steering("drain", "Let work finish, then stop one worker, or all and start none"))
         ->add_option("WORKER", options_.worker, "Only this worker");
-    with_pool(add_steering("retry", "Forget back-offs, quarantines, and work that was set aside"))
-        ->add_option("WORKER", options_.worker, "Only those of this worker");
+    CLI::App* retry =
+        with_pool(add_steering("retry", "Forget back-offs, quarantines, and work that was set aside"));
+    retry->add_option("WORKER", options_.worker, "Only those of this worker");
+    retry->add_flag("--new-settings", options_.new_settings,
+                    "Give up the scaler settings that started a worker");
     add_steering("reload", "Make the daemon read its policy again, and report any errors");
     CLI::App* cost = add("cost", "Show what has been spent, with or without the daemon", show_cost);
     cost->add_option("--by", options_.by, "What each row is")
@@ -42,7 +45,9 @@ class Parser {
     cost->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
     add_simulate();
     add("release", "Open the Slurm nodes that ebb has closed, once it is stopped for good", release, false);
-    add("slurm-prolog", "For PrologSlurmctld: wait until a job's nodes are up", slurm_prolog, false);
+    add(
+        "slurm-prolog", "For PrologSlurmctld: wait until a job's nodes are up",
+        [](const Options&) { return run_hook("slurm-prolog"); }, false);
     add("unit-command", "", [](const Options&) -> int { io::become_described_command(); })->group("");
   }
 
@@ -79,7 +84,7 @@ class Parser {
   }
 
   void add_init() {
-    InitOptions& wanted = options_.init;
+    backends::InitOptions& wanted = options_.init;
     CLI::App* command = add("init", "Look at this machine, and print a first policy", init, false);
     command->add_option("--name", wanted.name, "The daemon's name (default: the host's)")->type_name("NAME");
     command->add_flag("--slurm", wanted.slurm, "Scale Slurm's nodes");

@@ -1,4 +1,4 @@
-#include "ebb/cli/plot.hpp"
+#include "plot.hpp"
 
 #include <cstring>
 #include <fstream>

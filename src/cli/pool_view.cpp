@@ -1,10 +1,10 @@
-#include "ebb/cli/pool_view.hpp"
+#include "pool_view.hpp"
 
 #include <fmt/core.h>
 
-#include "ebb/cli/table.hpp"
 #include "ebb/model/money.hpp"
 #include "ebb/model/units.hpp"
+#include "table.hpp"
 
 namespace ebb::cli {
 
@@ -13,6 +13,7 @@ std::string format_heading(const io::Json& pool) {
   const auto busy = std::count_if(workers.begin(), workers.end(),
                                   [](const io::Json& worker) { return worker.at("busy") == true; });
   Names states{pool.at("healthy") == true ? "healthy" : "UNHEALTHY"};
+  if (pool.contains("held_by")) states.emplace_back("standby");
   if (pool.value("use", "") == "stuck") states.emplace_back("stuck");
   for (const char* state : {"paused", "draining", "removed"}) {
     if (pool.at(state) == true) states.emplace_back(state);

@@ -1,7 +1,8 @@
+#include "ebb/daemon/run.hpp"
+
 #include <unistd.h>
 
-#include "ebb/cli/commands.hpp"
-#include "ebb/daemon/daemon.hpp"
+#include "commands.hpp"
 #include "ebb/io/service.hpp"
 #include "ebb/policy/writers.hpp"
 
@@ -9,7 +10,7 @@ namespace ebb::cli {
 
 int run(const Options& options) {
   if (io::is_service()) policy::limit_writers_to(::geteuid());
-  daemon::Daemon(options.policy_file, options.dry_run).run();
+  daemon::run(options.policy_file, options.dry_run);
   return 0;
 }
 

@@ -1,13 +1,13 @@
 #include <unistd.h>
 
-#include "ebb/cli/commands.hpp"
-#include "ebb/cli/plot.hpp"
-#include "ebb/cli/table.hpp"
+#include "commands.hpp"
+#include "ebb/backends/registry.hpp"
 #include "ebb/daemon/control.hpp"
-#include "ebb/daemon/registry.hpp"
 #include "ebb/io/async.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/policy/schedule.hpp"
+#include "plot.hpp"
+#include "table.hpp"
 
 namespace ebb::cli {
 namespace {
@@ -108,29 +108,29 @@ std::string yaml_of(const policy::ScaleDown& rule) {
 }
 
 // What the policy as it is has, for all shapes or for its first.
-policy::ScaleDown rule_of(const sim::Trial& trial, const sim::Site& site) {
-  return trial.rule.value_or(site.pool.shapes.front().scale_down);
+policy::ScaleDown rule_of(const sim::Trial& trial, const sim::SimulatedPool& simulated) {
+  return trial.rule.value_or(simulated.pool.shapes.front().scale_down);
 }
 
-io::Json json_of(const sim::Sweep& sweep, const sim::Site& site) {
+io::Json json_of(const sim::Sweep& sweep, const sim::SimulatedPool& simulated) {
   io::Json json = json_of(sweep.trials.back().outcome);
   for (const auto& trial : sweep.trials) {
-    const policy::ScaleDown rule = rule_of(trial, site);
+    const policy::ScaleDown rule = rule_of(trial, simulated);
     io::Json& row = json["sweep"].emplace_back(json_of(trial.outcome));
     row["grace"] = rule.wait_weight ? "auto" : format_duration(rule.grace);
     row["wait_weight"] = rule.wait_weight ? io::Json(*rule.wait_weight) : io::Json();
     row["current"] = !trial.rule;
   }
-  json["suggestion"] = yaml_of(rule_of(sweep.trials[sweep.best], site));
+  json["suggestion"] = yaml_of(rule_of(sweep.trials[sweep.best], simulated));
   return json;
 }
 
-void print_sweep(const sim::Sweep& sweep, const sim::Site& site) {
+void print_sweep(const sim::Sweep& sweep, const sim::SimulatedPool& simulated) {
   const sim::Trial& today = sweep.trials.back();
   const sim::Trial& best = sweep.trials[sweep.best];
   std::vector<Names> rows{{"GRACE", "WAIT_WEIGHT", "WASTED HOURS", "MEAN WAIT", "P95 WAIT", "COST"}};
   for (const auto& trial : sweep.trials) {
-    const policy::ScaleDown rule = rule_of(trial, site);
+    const policy::ScaleDown rule = rule_of(trial, simulated);
     const sim::Outcome& outcome = trial.outcome;
     rows.push_back({rule.wait_weight ? "auto" : format_duration(rule.grace),
                     rule.wait_weight ? fmt::format("{:g}", *rule.wait_weight) : "",
@@ -143,44 +143,44 @@ void print_sweep(const sim::Sweep& sweep, const sim::Site& site) {
   if (&best == &today) {
     fmt::print("# Nothing here wastes less than today's policy without a longer wait.\n");
   } else {
-    fmt::print("# For pool {}: {:.0f}% less waste than today, and no longer a wait.\n", site.pool.name,
+    fmt::print("# For pool {}: {:.0f}% less waste than today, and no longer a wait.\n", simulated.pool.name,
                100 * (1 - best.outcome.wasted_hours / today.outcome.wasted_hours));
   }
-  fmt::print("{}\n", yaml_of(rule_of(best, site)));
+  fmt::print("{}\n", yaml_of(rule_of(best, simulated)));
 }
 
 }  // namespace
 
 int simulate(const Options& options) {
-  const policy::Policy policy = policy::load(options.policy_file, daemon::schema());
-  const sim::Site site =
-      as_bad_input("", [&] { return sim::make_site(policy, chosen_pool(policy, options.pool)); });
+  const policy::Policy policy = policy::load(options.policy_file, backends::schema());
+  const sim::SimulatedPool simulated =
+      as_bad_input("", [&] { return sim::make_simulated_pool(policy, chosen_pool(policy, options.pool)); });
   sim::Setup setup{as_bad_input("--boot: ", [&] { return parse_duration(options.boot); }), options.exclusive};
   if (!options.plot.empty()) check_plotter();
   const sim::Trace trace = sim::is_ledger(options.trace)
-                               ? sim::read_ledger(options.trace, site)
+                               ? sim::read_ledger(options.trace, simulated)
                                : sim::read_trace(options.trace, {options.columns, policy.timezone});
   require_jobs(std::ssize(trace.jobs), trace.skipped, options);
 
   sim::Sweep sweep;
   if (Progress progress; options.sweep) {
-    sweep = sim::sweep(trace, site, setup,
+    sweep = sim::sweep(trace, simulated, setup,
                        [&](std::size_t done, std::size_t all) { progress.show(done, all, "replays"); });
   } else {
     setup.on_progress = [&](std::size_t done) { progress.show(done, trace.jobs.size(), "jobs"); };
-    sweep.trials = {{std::nullopt, sim::replay(trace, site, setup)}};
+    sweep.trials = {{std::nullopt, sim::replay(trace, simulated, setup)}};
   }
   const sim::Outcome& outcome = sweep.trials.back().outcome;
   const sim::Skipped skipped = all_skipped(trace, outcome);
   require_jobs(outcome.jobs, skipped, options);
 
   if (options.json) {
-    io::Json json = options.sweep ? json_of(sweep, site) : json_of(outcome);
+    io::Json json = options.sweep ? json_of(sweep, simulated) : json_of(outcome);
     json["skipped"] = skipped;
     fmt::print("{}\n", io::dump_json(json, 2));
   } else {
     print_summary(outcome, skipped);
-    if (options.sweep) print_sweep(sweep, site);
+    if (options.sweep) print_sweep(sweep, simulated);
   }
   if (!options.plot.empty() && options.sweep) plot(sweep, options.plot);
   if (!options.plot.empty() && !options.sweep) plot(outcome.timeline, options.plot);

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "ebb/cli/commands.hpp"
-#include "ebb/cli/pool_view.hpp"
+#include "commands.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/policy/load.hpp"
+#include "pool_view.hpp"
 
 namespace ebb::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "ebb/cli/table.hpp"
+#include "table.hpp"
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@ std::string format_table(const std::vector<Names>& rows, std::string_view indent
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], printable(row[i]).size());
   }
   std::string text;
   for (const auto& row : rows) {

@@ -31,6 +31,11 @@ std::optional<Price> History::at(Millis time) const {
   return steps_.empty() ? std::nullopt : std::optional(step_at(time).price);
 }
 
+std::optional<Millis> History::next_change(Millis time) const {
+  if (steps_.empty() || &step_at(time) == &steps_.back()) return std::nullopt;
+  return std::next(&step_at(time))->from;
+}
+
 Money History::integral(Millis time) const {
   if (steps_.empty()) return 0;
   const Step& step = step_at(time);

@@ -1,15 +1,18 @@
 #include "ebb/daemon/connect_check.hpp"
 
 #include "ebb/daemon/state_dir.hpp"
-#include "ebb/pool/entry.hpp"
+#include "ebb/runtime/discovery.hpp"
+#include "ebb/runtime/probe.hpp"
+#include "ebb/runtime/scaler.hpp"
+#include "ebb/store/store.hpp"
 
 namespace ebb::daemon {
 namespace {
 
 using io::Task;
 
-Task<> gather(std::string part, Task<pool::Findings> check, pool::Findings* findings) {
-  pool::Findings found;
+Task<> gather(std::string part, Task<runtime::Findings> check, runtime::Findings* findings) {
+  runtime::Findings found;
   try {
     found = co_await std::move(check);
   } catch (const std::exception& error) {
@@ -19,24 +22,32 @@ Task<> gather(std::string part, Task<pool::Findings> check, pool::Findings* find
     findings->push_back({finding.level, fmt::format("{}: {}", part, finding.text)});
 }
 
-Task<> check_pool(std::shared_ptr<const policy::Pool> pool, pool::Context context, pool::Findings* findings) {
+Task<> check_pool(std::shared_ptr<const policy::Pool> pool, runtime::Context context,
+                  runtime::Findings* findings) {
   if (pool->discovers) {
-    co_await gather("discover", dynamic_cast<const pool::DiscoveryRecipe&>(*pool->probe).check(context, pool),
+    co_await gather("discover",
+                    dynamic_cast<const runtime::DiscoveryRecipe&>(*pool->probe).check(context, pool),
                     findings);
     co_return;
   }
-  const auto probe = pool::make_probe(context, pool);
+  const auto probe = runtime::make_probe(context, pool);
   co_await gather("probe", probe->check(), findings);
   for (std::size_t i = 0; i < pool->scalers.size(); ++i) {
-    auto batches = pool::samples(context, pool, i);
-    const auto scaler = pool::make_scaler(context, *pool->scalers[i]);
+    auto batches = runtime::samples(context, pool, i);
+    const auto scaler = runtime::make_scaler(context, *pool->scalers[i]);
     if (!batches.empty()) co_await gather("scaler", scaler->check(std::move(batches)), findings);
   }
 }
 
-Task<> release_pool(std::shared_ptr<const policy::Pool> pool, pool::Context context) {
-  const auto probe = pool::make_probe(context, pool);
+Task<> release_pool(std::shared_ptr<const policy::Pool> pool, runtime::Context context) {
+  const auto probe = runtime::make_probe(context, pool);
   co_await probe->keep_up(Verb::release, Names());
+  try {
+    const std::string lease = co_await probe->read_lease();
+    if (!lease.empty()) co_await probe->write_lease("");
+  } catch (const Failure&) {
+    co_return;  // it went with its node, and would only delay the next daemon
+  }
 }
 
 }  // namespace
@@ -56,9 +67,9 @@ void release_nodes(const policy::Policy& policy) {
   io::run_to_end(io::all(std::move(calls)));
 }
 
-std::map<std::string, pool::Findings> check_connections(const policy::Policy& policy) {
+std::map<std::string, runtime::Findings> check_connections(const policy::Policy& policy) {
   const std::string owner = policy.name ? *policy.name : default_owner();
-  std::map<std::string, pool::Findings> findings;
+  std::map<std::string, runtime::Findings> findings;
   std::vector<Task<>> checks;
   Names listed;
   for (const auto& pool : policy.pools) {
@@ -66,7 +77,7 @@ std::map<std::string, pool::Findings> check_connections(const policy::Policy& po
       listed.insert(listed.end(), shape.nodes.begin(), shape.nodes.end());
   }
   for (const auto& pool : policy.pools) {
-    pool::Context context{owner, pool->name, policy.state_dir, pool->file.parent_path()};
+    runtime::Context context{owner, pool->name, policy.state_dir, pool->file.parent_path()};
     context.listed_nodes = listed;
     checks.push_back(check_pool(pool, std::move(context), &findings[pool->name]));
   }

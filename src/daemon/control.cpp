@@ -21,26 +21,27 @@ std::string dry_run_address(const std::filesystem::path& state_dir) {
   return "@ebb-dry-run-" + digest(absolute(state_dir).lexically_normal().string(), 12);
 }
 
-io::Json answer(const Handler& handler, const std::string& line) {
+io::Task<io::Json> answer(Handler handler, std::string line) {
   const auto refusal = [](const std::exception& error, bool by_caller) {
     return io::Json{{"error", io::without_secrets(error.what())}, {"exit", by_caller ? 2 : 1}};
   };
   try {
-    return handler(io::parse_json(line, "the request"));
+    co_return co_await handler(io::parse_json(line, "the request"));
   } catch (const BadRequest& error) {
-    return refusal(error, true);
+    co_return refusal(error, true);
   } catch (const policy::BadPolicy& error) {
-    return refusal(error, true);
+    co_return refusal(error, true);
   } catch (const std::exception& error) {
-    return refusal(error, false);
+    co_return refusal(error, false);
   }
 }
 
 io::Task<> converse(io::Descriptor client, Handler handler) {
   try {
     const auto line = co_await io::read_line(client.get(), request_limit, io::now() + patience);
-    if (line)
-      co_await io::write_line(client.get(), io::dump_json(answer(handler, *line)), io::now() + patience);
+    if (!line) co_return;
+    const io::Json reply = co_await answer(handler, *line);
+    co_await io::write_line(client.get(), io::dump_json(reply), io::now() + patience);
   } catch (const Failure& failure) {
     io::log("", {Level::debug, "control", failure.what()});
   }

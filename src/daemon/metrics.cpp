@@ -1,9 +1,9 @@
-#include "ebb/daemon/metrics.hpp"
+#include "metrics.hpp"
 
 #include <prometheus/text_serializer.h>
 
-#include "ebb/daemon/daemon.hpp"
-#include "ebb/pool/meters.hpp"
+#include "daemon.hpp"
+#include "ebb/explain/explain.hpp"
 
 namespace ebb::daemon {
 namespace {
@@ -12,17 +12,20 @@ namespace {
 class Gauges {
  public:
   explicit Gauges(const Daemon& daemon) {
-    set("ebb_info", "Always 1", {{"name", daemon.owner()}, {"version", EBB_VERSION}}, 1);
+    set("ebb_info", "Always 1", {{"name", daemon.runtime().owner()}, {"version", EBB_VERSION}}, 1);
     set("ebb_store_healthy", "Whether the state database can be written", {}, daemon.problems().empty());
-    add_budgets("", daemon.accounts().overall_limits());
-    for (const auto& [name, entry] : daemon.entries()) {
-      add_spending(name, daemon.spending(name));
-      add_budgets(name, daemon.accounts().own_limits(entry->policy()));
-      if (const auto report = entry->report()) add_health(name, report->healthy);
-      for (const auto* pool : entry->pools()) {
-        add_pool(*pool);
-        add_workers(pool->fleet());
-      }
+    const Moment now = io::moment();
+    add_budgets("", daemon.engine().budgets("", now));
+    for (const auto& name : daemon.engine().entries()) {
+      add_spending(name, daemon.engine().spending(name, now.instant));
+      add_budgets(name, daemon.engine().budgets(name, now));
+    }
+    for (const auto& report : daemon.reports(engine::Detail::totals)) {
+      set("ebb_pool_healthy", "Whether the scheduler and the workers can be seen", {{"pool", report.name}},
+          report.healthy);
+      if (report.clusters) continue;
+      add_pool(report);
+      add_workers(report);
     }
   }
 
@@ -42,66 +45,51 @@ class Gauges {
     metric.gauge.value = static_cast<double>(value);
   }
 
-  void add_health(const std::string& pool, bool healthy) {
-    set("ebb_pool_healthy", "Whether the scheduler and the workers can be seen", {{"pool", pool}}, healthy);
-  }
-
-  void add_spending(const std::string& pool, const plan::Spending& spent) {
+  void add_spending(const std::string& pool, const engine::Spending& spent) {
     set("ebb_spend_rate", "What the workers now cost an hour", {{"pool", pool}}, spent.per_hour);
     for (const auto& [period, amount] : {std::pair("day", spent.today), std::pair("month", spent.this_month)})
       set("ebb_spent", "Spent since the period began", {{"pool", pool}, {"period", period}}, amount);
   }
 
-  void add_budgets(const std::string& pool, const std::vector<plan::Cap>& limits) {
+  void add_budgets(const std::string& pool, const plan::Quotas& limits) {
     for (const auto& limit : limits) {
-      const Labels labels{{"pool", pool}, {"period", std::string(limit.period)}};
+      const Labels labels{{"pool", pool}, {"period", std::string(explain::period_of(limit))}};
       set("ebb_budget", "What may be spent in the period", labels, limit.amount);
       set("ebb_budget_used", "What counts against that budget", labels, limit.used);
     }
   }
 
-  void add_pool(const pool::Pool& pool) {
-    const plan::Fleet& fleet = pool.fleet();
-    const Labels labels{{"pool", fleet.policy().name}};
-    add_health(fleet.policy().name, pool.healthy());
-    set("ebb_pool_held", "Whether an admin has paused or drained it", labels,
-        pool.hold() != plan::Hold::none);
+  void add_pool(const engine::Report& pool) {
+    const Labels labels{{"pool", pool.name}};
+    set("ebb_pool_held", "Whether an admin has paused or drained it", labels, pool.hold != plan::Hold::none);
+    set("ebb_pool_standby", "Whether another daemon holds it", labels, !pool.held_by.empty());
+    if (!pool.held_by.empty()) return;
     set("ebb_probe_age_seconds", "Time since the scheduler last answered", labels,
-        to_seconds(io::now() - pool.answered_at()));
-    if (fleet.blind()) return;  // unknown is not zero
-    std::int64_t waiting = 0;
-    for (const auto& demand : fleet.observation().demand) waiting += demand.count;
-    set("ebb_demand", "Jobs or tasks that wait for a worker", labels, waiting);
+        to_seconds(io::now() - pool.answered_at));
+    if (!pool.blind)
+      set("ebb_demand", "Jobs or tasks that wait for a worker", labels, pool.pending);  // unknown is not zero
   }
 
-  void add_workers(const plan::Fleet& fleet) {
-    const std::string& pool = fleet.policy().name;
-    std::map<std::string, std::map<WorkerState, int>> counts;
-    for (const auto& shape : fleet.policy().shapes) counts[shape.name];
-    int busy = 0;
-    int failing = 0;
-    for (const auto& [name, worker] : fleet.workers()) {
-      if (worker.state == WorkerState::gone) continue;
-      ++counts[worker.shape][worker.state];
-      busy += worker.busy() ? 1 : 0;
-      failing += worker.state == WorkerState::stopping && worker.retry.failures > 0 ? 1 : 0;
-    }
-    for (auto& [shape, by_state] : counts) {
-      using enum WorkerState;
-      for (const auto state : {starting, ready, draining, stopping}) {
+  void add_workers(const engine::Report& pool) {
+    for (const auto& [shape, by_state] : pool.counts) {
+      for (std::size_t state = 0; state < by_state.size(); ++state) {
         set("ebb_workers", "Workers by shape and state",
-            {{"pool", pool}, {"shape", shape}, {"state", std::string(name_of(state))}}, by_state[state]);
+            {{"pool", pool.name},
+             {"shape", shape},
+             {"state", std::string(name_of(static_cast<WorkerState>(state)))}},
+            by_state.at(state));
       }
     }
-    set("ebb_busy_workers", "Workers that have work", {{"pool", pool}}, busy);
-    set("ebb_unstoppable_workers", "Workers whose latest stop failed", {{"pool", pool}}, failing);
+    set("ebb_busy_workers", "Workers that have work", {{"pool", pool.name}}, pool.busy);
+    set("ebb_unstoppable_workers", "Workers whose latest stop failed", {{"pool", pool.name}},
+        pool.unstoppable);
   }
 
   std::map<std::string_view, prometheus::MetricFamily> families_;
 };
 
 std::string render_metrics(const Daemon& daemon) {
-  auto families = daemon.meters().collect();
+  auto families = daemon.runtime().meters().collect();
   Gauges(daemon).append_to(families);
   return prometheus::TextSerializer().Serialize(families);
 }
@@ -109,7 +97,9 @@ std::string render_metrics(const Daemon& daemon) {
 // It gives no causes, as anyone may ask.
 io::Page health_of_pools(const Daemon& daemon) {
   std::string faults = daemon.problems().empty() ? "" : "the state database is unhealthy\n";
-  for (const auto& pool : daemon.unhealthy_pools()) faults += pool + " is unhealthy\n";
+  for (const auto& pool : daemon.reports(engine::Detail::totals)) {
+    if (!pool.healthy) faults += pool.name + " is unhealthy\n";
+  }
   return faults.empty() ? io::Page{200, "ok\n"} : io::Page{503, faults};
 }
 

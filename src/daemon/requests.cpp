@@ -1,4 +1,4 @@
-#include "ebb/daemon/requests.hpp"
+#include "requests.hpp"
 
 #include "ebb/policy/reader.hpp"
 
@@ -13,7 +13,7 @@ Json texts(const Names& lines) {
   return list;
 }
 
-Json to_json(const pool::Report::Worker& worker) {
+Json to_json(const engine::Report::Worker& worker) {
   return {{"name", worker.name},
           {"shape", worker.shape},
           {"state", name_of(worker.state)},
@@ -24,18 +24,18 @@ Json to_json(const pool::Report::Worker& worker) {
 }
 
 Json spending(const Daemon& daemon, const std::string& pool) {
-  const plan::Spending spent = daemon.spending(pool);
+  const engine::Spending spent = daemon.engine().spending(pool, io::now());
   return {{"spend_per_hour", spent.per_hour},
           {"spent_today", spent.today},
           {"spent_this_month", spent.this_month}};
 }
 
-Json describe(const Daemon& daemon, const pool::Report& report, bool with_waiting) {
+Json describe(const Daemon& daemon, const engine::Report& report, bool with_waiting) {
   Json json{{"name", report.name},
             {"healthy", report.healthy},
             {"paused", report.hold == plan::Hold::paused},
             {"draining", report.hold == plan::Hold::draining},
-            {"removed", daemon.is_removed(report.name)},
+            {"removed", report.removed},
             {"pending", report.pending},
             {"min", report.min},
             {"max", report.max},
@@ -45,6 +45,7 @@ Json describe(const Daemon& daemon, const pool::Report& report, bool with_waitin
   for (const auto& worker : report.workers) json["workers"].push_back(to_json(worker));
   json.update(spending(daemon, report.name));
   json["idle_per_hour"] = report.idle_per_hour;
+  if (!report.held_by.empty()) json["held_by"] = report.held_by;
   if (report.clusters) json["clusters"] = *report.clusters;
   if (report.use) json["use"] = name_of(*report.use);
   if (report.countdown)
@@ -58,72 +59,31 @@ Json describe(const Daemon& daemon, const pool::Report& report, bool with_waitin
   return json;
 }
 
-void add_pools(const Daemon& daemon, const pool::Entry& entry, bool with_waiting, Json& pools) {
-  for (const auto* pool : entry.pools())
-    pools.push_back(describe(daemon, pool->report(with_waiting), with_waiting));
-}
-
 Json status(const Daemon& daemon) {
-  Json json{{"name", daemon.owner()}, {"problems", texts(daemon.problems())}, {"pools", Json::array()}};
+  Json json{
+      {"name", daemon.runtime().owner()}, {"problems", texts(daemon.problems())}, {"pools", Json::array()}};
   json.update(spending(daemon, ""));
-  for (const auto& [name, entry] : daemon.entries()) {
-    if (const auto report = entry->report()) json["pools"].push_back(describe(daemon, *report, false));
-    add_pools(daemon, *entry, false, json["pools"]);
-  }
+  for (const auto& report : daemon.reports(engine::Detail::workers))
+    json["pools"].push_back(describe(daemon, report, false));
   return json;
 }
 
-// What a name on the command line stands for: an entry of the policy, or one cluster that an entry has found.
-struct Target {
-  std::string label;
-  pool::Entry* entry = nullptr;
-  std::vector<pool::Pool*> pools;
-
-  Target(const Daemon& daemon, const std::string& name) : label(name) {
-    Names names;
-    for (const auto& [known, each] : daemon.entries()) {
-      if (names.emplace_back(known) == name) entry = each.get();
-    }
-    if (entry != nullptr) pools = entry->pools();
-    for (auto* pool : daemon.pools()) {
-      if (entry == nullptr && pool->fleet().policy().name == name) pools = {pool};
-    }
-    if (entry != nullptr || !pools.empty()) return;
-    throw BadRequest(fmt::format("there is no pool '{}'{}", excerpt(name),
-                                 names.empty() ? "" : policy::suggestion(name, names)));
-  }
-
-  [[nodiscard]] pool::Pool& pool_with_worker_or_node(const std::string& name) const {
-    const auto remembers = [&](const pool::Pool* pool) {
-      return pool->fleet().node_healths().contains(name);
-    };
-    const auto found = std::ranges::find_if(pools, remembers);
-    return found != pools.end() ? **found : pool_with(name);
-  }
-
-  [[nodiscard]] pool::Pool& pool_with(const std::string& name) const {
-    for (auto* pool : pools) {
-      const auto* worker = pool->fleet().find(name);
-      if (worker != nullptr && worker->state != WorkerState::gone) return *pool;
-    }
-    throw BadRequest(fmt::format("{} has no worker '{}'", label, excerpt(name)));
-  }
-
-  void set_hold(Daemon& daemon, plan::Hold hold) const {
-    if (entry != nullptr)
-      entry->set_hold(hold);
-    else
-      pools.front()->set_hold(hold);
-    daemon.flush();
-  }
-};
-
-Json explain(const Daemon& daemon, const Target& target) {
-  const auto report = target.entry != nullptr ? target.entry->report() : std::nullopt;
-  if (!report) return describe(daemon, target.pools.front()->report(true), true);
-  Json json = describe(daemon, *report, true);
-  add_pools(daemon, *target.entry, true, json["pools"] = Json::array());
+Json explain(const Daemon& daemon, const std::string& name) {
+  const auto reports = daemon.reports(name, engine::Detail::waiting);
+  Json json = describe(daemon, reports.front(), true);
+  if (reports.front().clusters) json["pools"] = Json::array();
+  for (const auto& report : std::span(reports).subspan(1))
+    json["pools"].push_back(describe(daemon, report, true));
   return json;
+}
+
+// What a name on the command line stands for: all pools of an entry, or one cluster that an entry has found.
+Names pools_named(const engine::Engine& engine, const std::string& name) {
+  const Names entries = engine.entries();
+  if (contains(entries, name)) return engine.pools_of(name);
+  if (engine.policy_of(name) != nullptr) return {name};
+  throw BadRequest(fmt::format("there is no pool '{}'{}", excerpt(name),
+                               entries.empty() ? "" : policy::suggestion(name, entries)));
 }
 
 Json done(const std::string& pool, const std::string& event, const std::string& message, Names workers = {}) {
@@ -131,47 +91,61 @@ Json done(const std::string& pool, const std::string& event, const std::string& 
   return {{"message", fmt::format("{}: {}", pool, message)}};
 }
 
-}  // namespace
-
-Json handle(Daemon& daemon, const Json& request) {
-  const std::string command = request.at("command");
-  if (command == "status") return status(daemon);
-  if (command == "reload") {
-    daemon.reload();
-    return {{"message", "reloaded"}};
-  }
+Json steer(Daemon& daemon, const std::string& command, const Json& request) {
   const std::string name = request.at("pool");
-  const Target target(daemon, name);
-  if (command == "explain") return explain(daemon, target);
-  if (command == "pause") {
-    target.set_hold(daemon, plan::Hold::paused);
-    return done(name, command, "paused; nothing is started or stopped until `ebb resume`");
-  }
-  if (command == "resume") {
-    target.set_hold(daemon, plan::Hold::none);
-    return done(name, command, "resumed");
-  }
   const std::string worker = request.value("worker", "");
-  if (command == "retry" && worker.empty()) {
-    for (auto* pool : target.pools) pool->retry();
+  const engine::Engine& engine = daemon.engine();
+  const Names pools = pools_named(engine, name);
+  if (command == "explain") return explain(daemon, name);
+  const auto hold = [&](plan::Hold hold, const std::string& message) {
+    Json reply = done(name, command, message);
+    daemon.runtime().send({name, engine::event::SetHold{hold}});
+    return reply;
+  };
+  if (command == "pause")
+    return hold(plan::Hold::paused, "paused; nothing is started or stopped until `ebb resume`");
+  if (command == "resume") return hold(plan::Hold::none, "resumed");
+  if (command == "drain" && worker.empty())
+    return hold(plan::Hold::draining,
+                "draining; workers stop as their work ends, and none starts until `ebb resume`");
+  if (command != "drain" && command != "retry")
+    throw BadRequest("this daemon does not know the command " + excerpt(command));
+
+  const engine::event::Retry retry{worker, request.value("new_settings", false)};
+  if (worker.empty()) {
+    for (const auto& pool : pools) daemon.runtime().send({pool, retry});
     return done(name, command, "back-offs and work that was set aside are forgotten");
   }
+  const auto holder = std::ranges::find_if(pools, [&](const std::string& pool) {
+    return engine.has_worker(pool, worker) || (command == "retry" && engine.remembers_node(pool, worker));
+  });
+  if (holder == pools.end()) throw BadRequest(fmt::format("{} has no worker '{}'", name, excerpt(worker)));
   if (command == "retry") {
-    target.pool_with_worker_or_node(worker).retry(worker);
+    daemon.runtime().send({*holder, retry});
     return done(name, command, fmt::format("calls about {} are tried again at once", worker), {worker});
   }
-  if (command != "drain") throw BadRequest("this daemon does not know the command " + excerpt(command));
-  if (worker.empty()) {
-    target.set_hold(daemon, plan::Hold::draining);
-    return done(name, command,
-                "draining; workers stop as their work ends, and none starts until `ebb resume`");
-  }
-  pool::Pool& holder = target.pool_with(worker);
-  holder.dismiss(worker, "an admin drained it");
-  return done(name, command,
-              fmt::format("{} stops once its work has ended{}", worker,
-                          holder.hold() == plan::Hold::paused ? " and the pool is resumed" : ""),
-              {worker});
+  const bool is_paused =
+      engine.report(*holder, engine::Detail::totals, io::moment()).hold == plan::Hold::paused;
+  Json reply = done(
+      name, command,
+      fmt::format("{} stops once its work has ended{}", worker, is_paused ? " and the pool is resumed" : ""),
+      {worker});
+  daemon.runtime().send({*holder, engine::event::Dismiss{worker}});
+  return reply;
+}
+
+}  // namespace
+
+io::Task<Json> handle(Daemon* daemon, Json request) {
+  const std::string command = request.at("command");
+  Json reply{{"message", "reloaded"}};
+  if (command == "reload")
+    daemon->reload();
+  else
+    reply = command == "status" ? status(*daemon) : steer(*daemon, command, request);
+  // What the caller has been told is then in the ledger too, unless the disk is slow.
+  co_await daemon->runtime().stored(io::now() + 1s);
+  co_return reply;
 }
 
 }  // namespace ebb::daemon

@@ -1,12 +1,11 @@
 #include "ebb/daemon/state_dir.hpp"
 
-#include <array>
-
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ebb/io/service.hpp"
 #include "ebb/model/failure.hpp"
 
 namespace ebb::daemon {
@@ -38,10 +37,7 @@ std::string default_owner() {
   if (fs::exists("/var/run/secrets/kubernetes.io/serviceaccount")) {
     throw Failure("in a pod the policy must give a `name`, because the host name changes with each pod");
   }
-  std::array<char, 256> name{};
-  io::checked(::gethostname(name.data(), name.size() - 1), "cannot read the host name");
-  const std::string whole = name.data();
-  return whole.substr(0, whole.find('.'));
+  return io::host_name();
 }
 
 }  // namespace ebb::daemon

@@ -40,6 +40,8 @@ Moment moment() { return {now(), std::chrono::system_clock::now()}; }
 
 void spawn(Task<> task) { asio::co_spawn(context(), std::move(task), rethrow); }
 
+void post(std::function<void()> function) { asio::post(context(), std::move(function)); }
+
 void run_loop() {
   context().restart();
   context().run();
@@ -88,7 +90,7 @@ Task<> on_another_thread(std::function<void()> work) {
     } catch (...) {
       error = std::current_exception();
     }
-    asio::post(context(), [&done] { done.notify(); });
+    post([&done] { done.notify(); });
   }).detach();
   co_await done.wait_until(never);
   rethrow(error);

@@ -119,6 +119,8 @@ std::filesystem::path find_program(const std::string& program, const Environment
   throw Failure("cannot run {}: it is not on PATH", excerpt(program));
 }
 
+Descriptor watch_process(pid_t id) { return Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, id, 0))); }
+
 std::string Exit::describe() const {
   const std::string how =
       code < 0 ? fmt::format("was ended by signal {}", -code) : fmt::format("exited with {}", code);
@@ -132,8 +134,8 @@ Child::Child(const Command& command, Descriptor log)
       events_(checked(::epoll_create1(EPOLL_CLOEXEC), "cannot watch a process")) {
   id_ = spawn_process(command, open_pipe(output_), open_pipe(errors_));
   // Closing the pipes' other ends has just freed descriptors, so this does not run out of them.
-  process_ =
-      Descriptor(checked(static_cast<int>(::syscall(SYS_pidfd_open, id_, 0)), "cannot watch a process"));
+  process_ = watch_process(id_);
+  checked(process_.get(), "cannot watch a process");
   for (const Descriptor* source : {&process_, &output_, &errors_}) {
     epoll_event event{.events = EPOLLIN, .data = {}};
     ::epoll_ctl(events_.get(), EPOLL_CTL_ADD, source->get(), &event);
@@ -173,7 +175,10 @@ void Child::read(Descriptor& pipe, std::string& text) {
 
 Task<Exit> run(Command command) {
   const Instant deadline = now() + command.timeout;
-  auto child = std::make_unique<Child>(command);
+  // The caller of posix_spawn stands still until the program is loaded, which a busy machine can put off.
+  std::unique_ptr<Child> child;
+  const std::function<void()> start = [&] { child = std::make_unique<Child>(command); };
+  co_await on_another_thread(start);
   while (!child->exited() && !child->overflowed() && now() < deadline) {
     co_await readable(child->events(), deadline);
     child->pump();

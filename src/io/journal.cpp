@@ -12,12 +12,10 @@
 
 #include "ebb/io/async.hpp"
 #include "ebb/model/naming.hpp"
-#include "ebb/model/units.hpp"
 
 namespace ebb::io {
 namespace {
 
-constexpr Duration between_reminders = 10min;
 constexpr std::size_t shortest_secret = 6;
 constexpr std::size_t most_worker_fields = 500;  // journald drops an entry with over 1024 fields
 
@@ -35,17 +33,17 @@ bool stderr_is_journal() {
          fmt::format("{}:{}", status.st_dev, status.st_ino) == stream;
 }
 
-void to_journal(std::string_view pool, const Event& event, const std::string& line) {
+void to_journal(std::string_view pool, const LogLine& line, const std::string& text) {
   constexpr std::array priorities{LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERR};
-  Names fields{"MESSAGE=" + line,
-               fmt::format("PRIORITY={}", priorities.at(static_cast<std::size_t>(event.level))),
-               "SYSLOG_IDENTIFIER=ebb", "EBB_EVENT=" + event.name};
+  Names fields{"MESSAGE=" + text,
+               fmt::format("PRIORITY={}", priorities.at(static_cast<std::size_t>(line.level))),
+               "SYSLOG_IDENTIFIER=ebb", "EBB_EVENT=" + line.event};
   if (!pool.empty()) fields.push_back(fmt::format("EBB_POOL={}", pool));
   // A discovered cluster's lines also tell the story of its entry.
   if (contains(pool, "/")) fields.push_back(fmt::format("EBB_POOL={}", entry_of(pool)));
-  if (!event.shape.empty()) fields.push_back("EBB_SHAPE=" + event.shape);
-  for (std::size_t i = 0; i < std::min(event.workers.size(), most_worker_fields); ++i) {
-    if (!event.workers[i].empty()) fields.push_back("EBB_WORKER=" + event.workers[i]);
+  if (!line.shape.empty()) fields.push_back("EBB_SHAPE=" + line.shape);
+  for (std::size_t i = 0; i < std::min(line.workers.size(), most_worker_fields); ++i) {
+    if (!line.workers[i].empty()) fields.push_back("EBB_WORKER=" + line.workers[i]);
   }
   std::vector<iovec> parts;
   for (auto& field : fields) parts.push_back({field.data(), field.size()});
@@ -82,36 +80,24 @@ std::string without_secrets(std::string text) {
   return text;
 }
 
-void log(std::string_view pool, const Event& event) {
-  if (event.level < least_level) return;
-  const std::string line =
-      printable(without_secrets(pool.empty() ? event.message : fmt::format("{}: {}", pool, event.message)));
+void log(std::string_view pool, const LogLine& line) {
+  if (line.level < least_level) return;
+  const std::string text =
+      printable(without_secrets(pool.empty() ? line.message : fmt::format("{}: {}", pool, line.message)));
   static const bool journal = stderr_is_journal();
   if (journal) {
-    to_journal(pool, event, line);
+    to_journal(pool, line, text);
   } else {
-    to_stderr(event.level, line);
+    to_stderr(line.level, text);
   }
 }
 
-void Fault::raise(const std::string& message) {
-  message_ = message;
-  if (since_ == never) {
-    since_ = logged_at_ = now();
-    log(pool_, {Level::error, event_, message});
-  } else if (now() >= logged_at_ + between_reminders) {
-    logged_at_ = now();
-    log(pool_,
-        {Level::error, event_, fmt::format("for {} now, {}", format_duration(now() - since_), message)});
-  }
+void LoggedFault::raise(const std::string& message) {
+  if (const auto line = fault_.raise(message, now())) log(pool_, *line);
 }
 
-void Fault::clear(std::string_view message) {
-  if (since_ == never) return;
-  log(pool_,
-      {Level::info, "recovered", fmt::format("{} after {}", message, format_duration(now() - since_))});
-  since_ = never;
-  message_.clear();
+void LoggedFault::clear(std::string_view message) {
+  if (const auto line = fault_.clear(message, now())) log(pool_, *line);
 }
 
 }  // namespace ebb::io

@@ -53,7 +53,8 @@ const Json& list_at(const Json& object, Path path) {
 }
 
 std::string dump_json(const Json& value, int indent) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+  // In ASCII, so that nothing in it can drive a terminal.
+  return value.dump(indent, ' ', true, Json::error_handler_t::replace);
 }
 
 }  // namespace ebb::io

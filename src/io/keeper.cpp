@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 
 #include "ebb/io/local_socket.hpp"
-#include "ebb/io/process_table.hpp"
 #include "ebb/model/failure.hpp"
 #include "keeper_protocol.hpp"
+#include "process_table.hpp"
 
 namespace ebb::io {
 
@@ -28,9 +28,7 @@ Task<Kept> start_kept(Command command, KeepOptions options) {
   command.arguments.assign(1, std::string(keeper_name));
   command.program = "/proc/self/exe";  // still there after an upgrade has replaced the file
   command.timeout = 1min;
-  forget_process_table();
   co_await run_successfully(std::move(command));
-  forget_process_table();
   co_return kept;
 }
 
@@ -50,7 +48,8 @@ Task<> end_kept(Kept kept, Duration patience) {
   release_kept(kept);
   std::set<pid_t> warned;
   for (;;) {
-    const auto family = family_tagged(keeper::id_tag, kept.id);
+    const auto table = co_await read_process_table();
+    const auto family = family_tagged(*table, keeper::id_tag, kept.id);
     if (family.empty()) co_return;
     if (now() > kill_at + 30s) throw Failure("process {} survives SIGKILL", family.front());
     for (const pid_t id : family) {
@@ -59,7 +58,11 @@ Task<> end_kept(Kept kept, Duration patience) {
       else if (warned.insert(id).second)
         ::kill(id, SIGTERM);
     }
-    co_await sleep_for(25ms);
+    // Any of them may start others before it ends, so the table is read again.
+    const Instant deadline = now() < kill_at ? kill_at : now() + 1s;
+    for (const pid_t id : family) {
+      if (const Descriptor process = watch_process(id)) co_await readable(process.get(), deadline);
+    }
   }
 }
 
@@ -70,10 +73,11 @@ void release_kept(const Kept& kept) {
 
 bool is_held(const Kept& kept) { return bool(connect_local(keeper::address(kept.id))); }
 
-std::vector<Kept> find_kept(const Environment& tags) {
+Task<std::vector<Kept>> find_kept(Environment tags) {
+  const auto table = co_await read_process_table();
   std::vector<Kept> found;
   std::map<std::string_view, std::size_t> positions;
-  for (const auto& process : process_table()) {
+  for (const auto& process : *table) {
     const auto id = process.tags.find(keeper::id_tag);
     if (id == process.tags.end() || !std::ranges::includes(process.tags, tags)) continue;
     const auto [position, added] = positions.emplace(id->second, found.size());
@@ -82,7 +86,7 @@ std::vector<Kept> find_kept(const Environment& tags) {
     else
       ++found[position->second].processes;
   }
-  return found;
+  co_return found;
 }
 
 }  // namespace ebb::io

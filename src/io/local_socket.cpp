@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -34,6 +35,13 @@ Descriptor open_socket(std::string address, int (*attach)(int, const sockaddr*, 
   return socket;
 }
 
+std::optional<ucred> credentials_of_peer(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? std::optional(peer)
+                                                                                : std::nullopt;
+}
+
 }  // namespace
 
 Descriptor listen_local(const std::string& address) {
@@ -49,10 +57,16 @@ Descriptor accept_local(const Descriptor& listener) {
 Descriptor connect_local(const std::string& address) { return open_socket(address, ::connect); }
 
 std::optional<unsigned> peer_of(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
-  return peer.uid;
+  const auto peer = credentials_of_peer(socket);
+  return peer ? std::optional(peer->uid) : std::nullopt;
+}
+
+int process_of_peer(const Descriptor& socket) { return credentials_of_peer(socket).value_or(ucred{}).pid; }
+
+bool peer_may_be_a_daemon(const Descriptor& socket) {
+  if (peer_of(socket) == 0U || peer_is_us(socket)) return true;
+  const passwd* account = ::getpwnam("ebb");
+  return account != nullptr && peer_of(socket) == account->pw_uid;
 }
 
 bool peer_is_us(const Descriptor& socket) { return peer_of(socket) == ::geteuid(); }

@@ -1,13 +1,14 @@
 #include "ebb/io/other_account.hpp"
 
 #include <fstream>
-#include <set>
 
 #include <pwd.h>
 #include <unistd.h>
 
 #include "ebb/io/json.hpp"
 #include "ebb/io/service.hpp"
+#include "ebb/io/systemd.hpp"
+#include "ebb/io/waiting.hpp"
 #include "ebb/model/failure.hpp"
 
 namespace ebb::io {
@@ -23,22 +24,17 @@ Task<> run_in_unit(std::string user, Command command) {
   if (!exists(allowed_users / user))
     throw Failure("to let ebb act as {0}, run: install -D /dev/null {1}/{0}", user, allowed_users.string());
   // A unit runs once at a time.
-  static std::set<std::string> in_use;
-  while (in_use.contains(user)) co_await sleep_for(20ms);
-  const std::shared_ptr<void> turn(nullptr,
-                                   [position = in_use.insert(user).first](void*) { in_use.erase(position); });
+  static std::map<std::string, Slots> turns;
+  const Slots::Slot turn = co_await turns[user].wait();
   create_directories(requests);
   permissions(requests, fs::perms::owner_all);
   if (!(std::ofstream(requests / user) << describe_for_unit(command)).flush())
     throw Failure("cannot write into {}", requests.string());
   const std::string unit = fmt::format("ebb-as@{}.service", user);
   // Not "start", which would join a run that an earlier daemon began.
-  Command restart{.arguments = {"systemctl", "--no-ask-password", "restart", unit},
-                  .timeout = command.timeout};
-  const Exit exit = co_await run(std::move(restart));
+  const bool is_done = co_await run_unit_job(UnitJob::restart, unit, command.timeout);
   remove(requests / user);
-  if (exit.code != 0)
-    throw Failure("{} failed as {}; see journalctl -u {}", command.arguments[0], user, unit);
+  if (!is_done) throw Failure("{} failed as {}; see journalctl -u {}", command.arguments[0], user, unit);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "ebb/io/process_table.hpp"
+#include "process_table.hpp"
 
 #include <fstream>
 #include <set>
@@ -6,12 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ebb/io/waiting.hpp"
+
 namespace ebb::io {
 namespace {
-
-// Stopping a thousand workers must not read /proc a thousand times.
-constexpr Duration shelf_life = 20ms;
-Instant read_at = long_ago;
 
 std::optional<Process> read_process(const std::filesystem::path& directory) {
   const auto id = to_integer(directory.filename().string());
@@ -35,21 +33,27 @@ std::optional<Process> read_process(const std::filesystem::path& directory) {
 
 }  // namespace
 
-const std::vector<Process>& process_table() {
-  static std::vector<Process> table;
-  if (now() < read_at + shelf_life) return table;
-  table.clear();
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    if (auto process = read_process(entry.path())) table.push_back(std::move(*process));
-  }
-  read_at = now();
-  return table;
+Task<std::shared_ptr<const ProcessTable>> read_process_table() {
+  static Slots reader;
+  static std::shared_ptr<const ProcessTable> latest;
+  static Instant began = long_ago;
+  const Instant asked_at = now();
+  const Slots::Slot turn = co_await reader.wait();
+  if (began >= asked_at) co_return latest;
+  const Instant beginning = now();
+  const auto table = std::make_shared<ProcessTable>();
+  const std::function<void()> read = [&] {
+    for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+      if (auto process = read_process(entry.path())) table->push_back(std::move(*process));
+    }
+  };
+  co_await on_another_thread(read);
+  began = beginning;
+  co_return latest = table;
 }
 
-void forget_process_table() { read_at = long_ago; }
-
-std::vector<pid_t> family_tagged(const std::string& tag, const std::string& value) {
-  const auto& table = process_table();
+std::vector<pid_t> family_tagged(const ProcessTable& table, const std::string& tag,
+                                 const std::string& value) {
   std::set<pid_t> family;
   for (bool grew = true; std::exchange(grew, false);) {
     for (const auto& process : table) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <boost/locale/utf.hpp>
 #include <fmt/format.h>
 
 namespace ebb {
@@ -32,6 +33,12 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
+}
+
+// The second set of control characters, line separators, and the marks that change the direction of text.
+bool steers_display(std::uint32_t letter) {
+  return (letter >= 0x80 && letter <= 0x9f) || letter == 0x61c || letter == 0x200e || letter == 0x200f ||
+         (letter >= 0x2028 && letter <= 0x202e) || (letter >= 0x2066 && letter <= 0x2069);
 }
 
 }  // namespace
@@ -117,8 +124,23 @@ std::string counted(std::int64_t count, std::string_view noun) {
 }
 
 std::string printable(std::string_view text) {
-  std::string result(text);
-  std::ranges::replace_if(result, [](unsigned char letter) { return letter < 0x20 || letter == 0x7f; }, ' ');
+  using Utf8 = boost::locale::utf::utf_traits<char>;
+  std::string result;
+  result.reserve(text.size());
+  for (auto next = text.begin(); next != text.end();) {
+    const auto first = next;
+    const auto letter = Utf8::decode(next, text.end());
+    if (letter == boost::locale::utf::illegal || letter == boost::locale::utf::incomplete) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(*first));
+      next = std::next(first);
+    } else if (letter < 0x20 || letter == 0x7f) {
+      result += ' ';
+    } else if (steers_display(letter)) {
+      result += fmt::format("\\u{:04x}", letter);
+    } else {
+      result.append(first, next);
+    }
+  }
   return result;
 }
 

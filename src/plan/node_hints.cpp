@@ -15,115 +15,107 @@ constexpr Duration longest_hint_pause = 30min;
 }  // namespace
 
 // Null unless the job has a hint that is worth following now.
-const Names* NodePlanner::hint_for(const Seeker& seeker) const {
-  const auto& hints = pass_.plan.search.hints;
-  const auto hint = hints.find(pass_.observation.demand[seeker.index].id);
-  const bool is_good = hint != hints.end() && pass_.reached(hint->second.failure.until) &&
-                       can_have(hint->second.nodes, seeker);
+const Names* NodePlanner::hint_for(const Job& job) const {
+  const auto& hints = search_.hints;
+  const auto hint = hints.find(situation_.observation.demand[job.index].id);
+  const bool is_good =
+      hint != hints.end() && timers_.await(hint->second.failure.until) && can_have(hint->second.nodes, job);
   return is_good ? &hint->second.nodes : nullptr;
 }
 
 void NodePlanner::update_hints() {
-  Search& state = pass_.plan.search;
-  auto old = std::exchange(state.hints, {});
-  for (const auto& seeker : seekers_) {
-    const std::string& id = pass_.observation.demand[seeker.index].id;
-    const Names& planned = seeker.request->planned;
+  auto old = std::exchange(search_.hints, {});
+  for (const auto& job : jobs_) {
+    const std::string& id = situation_.observation.demand[job.index].id;
+    const Names& planned = job.request->planned;
     auto known = old.extract(id);
     // A copy of an array has begun, so the others get a turn as long.
-    if (known && std::exchange(known.mapped().copies, seeker.count) > seeker.count)
+    if (known && std::exchange(known.mapped().copies, job.count) > job.count)
       known.mapped().offered_at = never;
-    if (view_.shows_plans && !planned.empty() && is_stuck(seeker) &&
-        (!known || known.mapped().nodes != planned))
-      state.hints[id] = {planned, seeker.count};
+    if (view_.shows_plans && !planned.empty() && is_stuck(job) && (!known || known.mapped().nodes != planned))
+      search_.hints[id] = {planned, job.count};
     else if (known)
-      state.hints.insert(std::move(known));
-    else if (!seeker.request->named.empty())
-      state.hints[id] = {seeker.request->named, seeker.count};
+      search_.hints.insert(std::move(known));
+    else if (!job.request->named.empty())
+      search_.hints[id] = {job.request->named, job.count};
   }
   // A job has begun on its hint, so it pays to ask.
-  if (!old.empty()) state.question = {};
+  if (!old.empty()) search_.question = {};
 }
 
 // Whether it waits although nodes idle, or although it has been offered every kind.
-bool NodePlanner::is_stuck(const Seeker& seeker) const {
-  if (seeker.request->reason.empty()) return false;
-  const Instant offered_at = std::max(seeker.since, idle_since_);
-  return std::ranges::any_of(stocks_, [&](const Stock& stock) {
-    if (stock.nodes.empty() || stock.offer->closed != Obstacle::none || !may_use(seeker, *stock.offer))
+bool NodePlanner::is_stuck(const Job& job) const {
+  if (job.request->reason.empty()) return false;
+  const Instant offered_at = std::max(job.since, idle_since_);
+  return std::ranges::any_of(groups_, [&](const OffNodes& group) {
+    if (group.nodes.empty() || group.offer->closed != Obstacle::none || !may_use(job, *group.offer))
       return false;
-    if (obstacle_to(*stock.offer, market_.problem.room) == Obstacle::none)
-      return seeker.since <= pass_.plan.search.passed_over;
-    return idle_since_ != never && pass_.read_since(offered_at + view_.scheduling_time);
+    if (obstacle_to(*group.offer, draft_.problem.room) == Obstacle::none)
+      return job.since <= search_.passed_over;
+    return idle_since_ != never && timers_.await_read(offered_at + view_.scheduling_time);
   });
 }
 
 void NodePlanner::ask_for_hints() {
-  Search& state = pass_.plan.search;
-  const auto lacks_hint = [&](const Seeker& seeker) {
-    return hint_for(seeker) == nullptr && is_stuck(seeker);
-  };
-  const bool is_needed = std::ranges::any_of(seekers_, lacks_hint);
-  if (state.asked_at != never) {
-    if (!view_.shows_plans) state.asked_at = pass_.now;
-    if (is_needed && !pass_.read_since(state.asked_at + view_.planning_time)) return;
-    state.answered_at = pass_.now;
-    state.asked_at = never;
-    state.question.fail(pass_.now, first_question_pause, longest_question_pause);
-    pass_.plan.wake_at = pass_.now;
+  const auto lacks_hint = [&](const Job& job) { return hint_for(job) == nullptr && is_stuck(job); };
+  const bool is_needed = std::ranges::any_of(jobs_, lacks_hint);
+  if (search_.asked_at != never) {
+    if (!view_.shows_plans) search_.asked_at = now_;
+    if (is_needed && !timers_.await_read(search_.asked_at + view_.planning_time)) return;
+    search_.answered_at = now_;
+    search_.asked_at = never;
+    search_.question.fail(now_, first_question_pause, longest_question_pause);
+    timers_.plan_again();
     return;
   }
-  const auto is_news = [&](const Seeker& seeker) {
-    return seeker.since > state.answered_at && lacks_hint(seeker);
-  };
+  const auto is_news = [&](const Job& job) { return job.since > search_.answered_at && lacks_hint(job); };
   // However many jobs come, the scheduler plans in earnest for most of the time.
-  const Instant soonest = state.answered_at + 2 * view_.planning_time;
-  const bool has_news = state.question.failures == 0 || std::ranges::any_of(seekers_, is_news);
+  const Instant soonest = search_.answered_at + 2 * view_.planning_time;
+  const bool has_news = search_.question.failures == 0 || std::ranges::any_of(jobs_, is_news);
   if (is_needed && followed_.empty() &&
-      pass_.reached(has_news ? soonest : std::max(soonest, state.question.until)))
-    state.asked_at = pass_.now;
+      timers_.await(has_news ? soonest : std::max(soonest, search_.question.until)))
+    search_.asked_at = now_;
 }
 
 // Holds room for the nodes that the most urgent job is known to need, which no reserve may crowd out.
-NodePlanner::Nodes NodePlanner::hold_room_for_first_seeker() {
-  for (const auto& seeker : seekers_) {
-    const Names* names = hint_for(seeker);
+NodePlanner::Nodes NodePlanner::hold_room_for_first_job() {
+  for (const auto& job : jobs_) {
+    const Names* names = hint_for(job);
     if (names == nullptr) continue;
     Nodes nodes = off_nodes_among(*names);
     if (nodes.empty()) continue;
-    if (pass_.read_since(seeker.since + view_.scheduling_time)) make_room_for(nodes, *names);
+    if (timers_.await_read(job.since + view_.scheduling_time)) make_room_for(nodes, *names);
     return nodes;
   }
   // The scheduler has no plan for it, so it may need all the room that there is for a search.
-  const Search& state = pass_.plan.search;
-  const bool was_asked_about = std::ranges::any_of(seekers_, [&](const Seeker& seeker) {
-    return seeker.since + view_.planning_time <= state.answered_at && is_stuck(seeker);
+  const bool was_asked_about = std::ranges::any_of(jobs_, [&](const Job& job) {
+    return job.since + view_.planning_time <= search_.answered_at && is_stuck(job);
   });
-  if (was_asked_about && left_.room.workers < widest_seeker()) {
-    for (Seat* seat : idle_)
-      seat->makes_room = seat->worker->idle_since + view_.planning_time <= state.answered_at;
+  if (was_asked_about && left_.room.workers < widest_job()) {
+    for (Verdict* verdict : idle_)
+      verdict->makes_room = verdict->worker->idle_since + view_.planning_time <= search_.answered_at;
   }
   return {};
 }
 
-int NodePlanner::widest_seeker() const {
+int NodePlanner::widest_job() const {
   std::int64_t widest = 1;
-  for (const auto& seeker : seekers_) widest = std::max<std::int64_t>(widest, seeker.request->nodes);
+  for (const auto& job : jobs_) widest = std::max<std::int64_t>(widest, job.request->nodes);
   return static_cast<int>(widest);
 }
 
 // A hint has failed once its nodes have been free for as long as the scheduler takes to look at all jobs.
 void NodePlanner::time_hints(bool is_in_place) {
-  for (const auto& seeker : seekers_) {
-    const auto found = pass_.plan.search.hints.find(pass_.observation.demand[seeker.index].id);
-    if (found == pass_.plan.search.hints.end()) continue;
+  for (const auto& job : jobs_) {
+    const auto found = search_.hints.find(situation_.observation.demand[job.index].id);
+    if (found == search_.hints.end()) continue;
     Hint& hint = found->second;
-    const bool is_offered = is_in_place && !view_.shows_plans && followed_.contains(seeker.index);
-    hint.offered_at = is_offered ? std::min(hint.offered_at, pass_.now) : never;
-    if (!is_offered || !pass_.read_since(hint.offered_at + view_.scheduling_time + view_.planning_time))
+    const bool is_offered = is_in_place && !view_.shows_plans && followed_.contains(job.index);
+    hint.offered_at = is_offered ? std::min(hint.offered_at, now_) : never;
+    if (!is_offered || !timers_.await_read(hint.offered_at + view_.scheduling_time + view_.planning_time))
       continue;
-    hint.failure.fail(pass_.now, 4 * view_.planning_time + first_question_pause, longest_hint_pause);
-    pass_.plan.wake_at = pass_.now;
+    hint.failure.fail(now_, 4 * view_.planning_time + first_question_pause, longest_hint_pause);
+    timers_.plan_again();
   }
 }
 

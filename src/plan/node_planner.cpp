@@ -3,10 +3,6 @@
 
 #include <ranges>
 
-#include <fmt/core.h>
-
-#include "ebb/model/units.hpp"
-
 namespace ebb::plan {
 namespace {
 
@@ -14,63 +10,73 @@ bool is_a_limit(Obstacle obstacle) {
   return obstacle == Obstacle::pool_max || obstacle == Obstacle::shape_max || obstacle == Obstacle::budget;
 }
 
-// Whether a reservation is about to begin on the node, or has only just.
-bool is_reserved_now(Pass& pass, const Member& node, const policy::Shape& shape) {
-  return node.reserved_from != never && pass.reached(node.reserved_from - shape.scale_up.boot_timeout) &&
-         !pass.reached(node.reserved_from + shape.scale_down.grace);
-}
-
 }  // namespace
 
-void request_upkeep(Pass& pass, Verb verb, Names nodes) {
-  const Upkeep upkeep = pass.fleet.upkeep(verb);
-  if (upkeep.calling || !pass.reached(upkeep.retry.until) || !pass.read_since(upkeep.settled_at)) return;
-  pass.plan.actions.push_back({verb, "", std::move(nodes), ""});
+void request_upkeep(const Situation& situation, Plan& plan, Verb verb, Names nodes) {
+  const Calls calls = situation.experience.calls_of(verb);
+  if (calls.awaited == 0 && plan.timers.await(calls.retry.until) && plan.timers.await_read(calls.settled_at))
+    plan.upkeep.emplace_back(verb, std::move(nodes));
 }
 
-NodePlanner::NodePlanner(Pass& pass, Market market)
-    : pass_(pass),
-      market_(std::move(market)),
-      view_(pass.observation.nodes),
-      left_{market_.problem.room, StartRate(pass)} {
-  pass.plan.search = pass.fleet.search();
-  pass.plan.fates.resize(pass.observation.demand.size());
-  take_stock();
-  find_seekers();
+Plan plan_nodes(const Situation& situation, Draft draft) {
+  return NodePlanner(situation, std::move(draft)).make();
 }
 
-void NodePlanner::take_stock() {
-  for (auto& offer : market_.problem.offers) stocks_.push_back({&offer});
-  std::ranges::stable_sort(stocks_, {}, [](const Stock& stock) { return stock.offer->price; });
-  stock_of_kind_.resize(pass_.observation.kinds.size());
-  for (auto& stock : stocks_) stock_of_kind_[stock.offer->kind] = &stock;
+NodePlanner::NodePlanner(const Situation& situation, Draft draft)
+    : situation_(situation),
+      draft_(std::move(draft)),
+      view_(situation.observation.nodes),
+      left_{draft_.problem.room, StartRate(situation, plan_)} {}
 
-  for (const auto& member : pass_.observation.members) {
-    if (Stock* stock = stock_of(member); stock != nullptr && member.busy) ++stock->busy;
+Plan NodePlanner::make() && {
+  plan_.demand.resize(situation_.observation.demand.size());
+  find_off_nodes();
+  find_jobs();
+  serve_scheduler();
+  draft_ = follow_forecasts(situation_, add_reserve(situation_, std::move(draft_)));
+  finish();
+  plan_.search = std::move(search_);
+  return std::move(plan_);
+}
+
+// Whether a reservation is about to begin on the node, or has only just.
+bool NodePlanner::is_reserved_now(const Member& node, const policy::Shape& shape) {
+  return node.reserved_from != never && timers_.await(node.reserved_from - shape.scale_up.boot_timeout) &&
+         !timers_.await(node.reserved_from + shape.scale_down.grace);
+}
+
+void NodePlanner::find_off_nodes() {
+  for (auto& offer : draft_.problem.offers) groups_.push_back({&offer});
+  std::ranges::stable_sort(groups_, {}, [](const OffNodes& group) { return group.offer->price; });
+  group_of_kind_.resize(situation_.observation.kinds.size());
+  for (auto& group : groups_) group_of_kind_[group.offer->kind] = &group;
+
+  for (const auto& member : situation_.observation.members) {
+    if (OffNodes* group = group_of(member); group != nullptr && member.busy) ++group->busy;
   }
-  for (const auto& [name, worker] : pass_.fleet.workers()) {
-    const Member* node = worker.member.get();
-    if (node != nullptr && stock_of(*node) != nullptr &&
-        (node->exemption != Exemption::none || node->gate == Gate::fenced))
-      immovable_.push_back(node);
+  for (const auto& worker : situation_.workers) {
+    const Member* node = worker.member;
+    if (node == nullptr || group_of(*node) == nullptr) continue;
+    with_machine_.emplace(node->name, node);
+    if (node->exemption != Exemption::none || node->gate == Gate::fenced) immovable_.push_back(node);
   }
-  for (const Member* node : pass_.fleet.others()) {
-    Stock* stock = stock_of(*node);
-    if (stock == nullptr) ++foreign_nodes_;
-    if (stock == nullptr || node->power == Power::on) continue;
+  for (const Member* node : situation_.others) {
+    OffNodes* group = group_of(*node);
+    if (group == nullptr) ++foreign_nodes_;
+    if (group == nullptr || node->power == Power::on) continue;
     without_machine_.emplace(node->name, node);
     if (node->power != Power::wanted && node->gate != Gate::fenced &&
-        pass_.reached(pass_.fleet.node_health(node->name).quarantine.until))
-      stock->nodes.push_back(node);
+        timers_.await(health_.node(node->name).quarantine.until))
+      group->nodes.push_back(node);
   }
-  if (!pass_.policy.probe->own_scaler) return;
+  if (!situation_.policy.probe->own_scaler) return;
   // The scheduler takes its own time over those that it is still powering down.
-  for (auto& stock : stocks_)
-    std::ranges::stable_partition(stock.nodes, [](const Member* node) { return node->power == Power::off; });
+  for (auto& group : groups_)
+    std::ranges::stable_partition(group.nodes, [](const Member* node) { return node->power == Power::off; });
 }
 
-NodePlanner::Stock* NodePlanner::stock_of(const Member& node) const {
-  return node.kind ? stock_of_kind_[*node.kind] : nullptr;
+NodePlanner::OffNodes* NodePlanner::group_of(const Member& node) const {
+  return node.kind ? group_of_kind_[*node.kind] : nullptr;
 }
 
 // Takes room for all of the nodes, or for none.
@@ -84,7 +90,7 @@ Obstacle NodePlanner::take(Allowance& allowance, const Nodes& nodes) const {
       offer.closed = Obstacle::none;
     if (const Obstacle obstacle = obstacle_to(offer, trial.room); obstacle != Obstacle::none) return obstacle;
     // A job that is wider than the rate would otherwise never start.
-    if (node == nodes.front() && !trial.rate.allows(offer.shape)) return Obstacle::per_minute;
+    if (node == nodes.front() && !trial.rate.await(offer.shape)) return Obstacle::per_minute;
     trial.room.take(offer);
     if (node->power != Power::wanted) trial.rate.take(offer.shape);
   }
@@ -92,53 +98,50 @@ Obstacle NodePlanner::take(Allowance& allowance, const Nodes& nodes) const {
   return Obstacle::none;
 }
 
-Packing NodePlanner::serve_scheduler(std::vector<Seat*> idle) {
+void NodePlanner::serve_scheduler() {
   keep_asked_for();
-  idle_ = std::move(idle);
-  std::erase_if(idle_, [](const Seat* seat) { return !seat->kept.empty(); });
-  sort_best_first(pass_, idle_);
-  for (const Seat* seat : idle_) {
-    if (seat->worker->joined()) idle_since_ = std::min(idle_since_, seat->worker->idle_since);
+  idle_ = unclaimed(plan_);
+  std::erase_if(idle_, [](const Verdict* verdict) { return verdict->is_wanted(); });
+  sort_best_first(idle_);
+  for (const Verdict* verdict : idle_) {
+    if (verdict->worker->joined()) idle_since_ = std::min(idle_since_, verdict->worker->idle_since);
   }
   update_hints();
   soon_ = left_.room;
-  for (const auto& seat : pass_.seats) {
-    const Worker& worker = *seat.worker;
-    const bool going = worker.state != WorkerState::gone && (!worker.in_service() || !seat.leaving.empty());
-    if (going && !worker.busy() && worker.member != nullptr && stock_of(*worker.member) != nullptr)
+  for (const auto& verdict : plan_.verdicts) {
+    const Worker& worker = *verdict.worker;
+    const bool going = worker.state != WorkerState::gone && verdict.is_going();
+    if (going && !worker.busy && worker.member != nullptr && group_of(*worker.member) != nullptr)
       soon_.take(offer_of(*worker.member), -1);
   }
   serve_wanted();
   serve_reservations();
   if (!view_.wants_nodes) guess_wanted();
 
-  Packing packing{.bins = {}, .placements = {}, .room = left_.room};
-  for (const auto offer : started_for_work_)
-    packing.bins.push_back({.name = {}, .free = {}, .used = true, .offer = offer});
-  for (const Member* node : hold_room_for_first_seeker()) packing.room.take(offer_of(*node));
+  Packing& packing = draft_.packing;
+  packing.room = left_.room;
+  for (const Member* node : hold_room_for_first_job()) packing.room.take(offer_of(*node));
   if (std::ranges::any_of(held_, [](const auto& entry) { return is_a_limit(entry.second); }))
     packing.room.workers = 0;
-  std::vector<int> off(pass_.policy.shapes.size());
-  for (const auto& stock : stocks_) {
-    if (stock.offer->closed == Obstacle::none)
-      off[stock.offer->shape] += static_cast<int>(stock.nodes.size());
+  std::vector<int> off(situation_.policy.shapes.size());
+  for (const auto& group : groups_) {
+    if (group.offer->closed == Obstacle::none)
+      off[group.offer->shape] += static_cast<int>(group.nodes.size());
   }
   for (std::size_t i = 0; i < off.size(); ++i)
     packing.room.by_shape[i] = std::min(packing.room.by_shape[i], off[i]);
-  return packing;
 }
 
 // The workers that someone other than a job wants up.
 void NodePlanner::keep_asked_for() {
-  for (auto& seat : pass_.seats) {
-    const Worker& worker = *seat.worker;
+  for (auto& verdict : plan_.verdicts) {
+    const Worker& worker = *verdict.worker;
     if (worker.member == nullptr) continue;
-    if (worker.member->exemption == Exemption::configured) seat.kept = "exempt from power saving";
-    if (is_reserved_now(pass_, *worker.member, *worker.rules)) seat.kept = "kept for a reservation";
-    const Instant idle_since = std::min(worker.idle_since, pass_.now);
-    if (worker.woken && (worker.state == WorkerState::starting ||
-                         !pass_.reached(idle_since + worker.rules->scale_down.grace)))
-      seat.kept = "powered up on request";
+    if (worker.member->exemption == Exemption::configured) verdict.kept = Cause::exempt;
+    if (is_reserved_now(*worker.member, *worker.shape)) verdict.kept = Cause::kept_for_reservation;
+    if (worker.was_woken && (worker.is_starting() ||
+                             !timers_.await(situation_.idle_since(worker) + worker.shape->scale_down.grace)))
+      verdict.kept = Cause::kept_on_request;
   }
 }
 
@@ -154,45 +157,45 @@ void NodePlanner::serve_wanted() {
       const auto node = without_machine_.find(name);
       if (node != without_machine_.end() && is_due(node->second)) nodes.push_back(node->second);
     }
-    if (!nodes.empty()) serve(std::move(nodes), "for waiting jobs");
+    if (!nodes.empty()) serve(std::move(nodes), {Cause::for_work});
   }
-  for (const Member* node : pass_.fleet.others()) {
-    if (stock_of(*node) != nullptr && is_due(node))
-      serve({node}, node->awaited ? "for waiting jobs" : "at an admin's request");
+  for (const Member* node : situation_.others) {
+    if (group_of(*node) != nullptr && is_due(node))
+      serve({node}, {node->awaited ? Cause::for_work : Cause::for_admin});
   }
-  for (const auto& seat : pass_.seats) {
-    const Worker& worker = *seat.worker;
+  for (const auto& verdict : plan_.verdicts) {
+    const Worker& worker = *verdict.worker;
     if (!worker.start_failed || worker.member == nullptr || !worker.member->awaited) continue;
-    const NodeHealth::Wish& wish = pass_.fleet.node_health(worker.name).wish;
-    const Remedy remedy = pass_.fleet.remedy_for(worker.name, *worker.rules, pass_.now);
+    const NodeHealth::Wish& wish = health_.node(worker.name).wish;
+    const Remedy remedy = health_.remedy_for(worker.name, *worker.shape, now_);
     // A node that has registered cannot be started again under its job.
     if (remedy == Remedy::give_up || (worker.joined() && wish.job_must_stay))
-      to_give_up_.push_back(worker.name);
+      to_give_up_.emplace_back(worker.name);
     else if (remedy == Remedy::requeue || worker.joined())
-      to_requeue_.push_back(worker.name);
+      to_requeue_.emplace_back(worker.name);
   }
 }
 
 // Whether the wanted node is to be started now, if the limits allow.
 bool NodePlanner::may_try(const Member& node) {
   const policy::Shape& shape = *offer_of(node).rules;
-  const NodeHealth::Wish& wish = pass_.fleet.node_health(node.name).wish;
+  const NodeHealth::Wish& wish = health_.node(node.name).wish;
   // Its job has gone, or it is on its way down.
   const bool is_needless = !node.awaited && (wish.for_a_job || node.gate == Gate::closing);
-  const Remedy remedy = is_needless ? Remedy::requeue : pass_.fleet.remedy_for(node.name, shape, pass_.now);
+  const Remedy remedy = is_needless ? Remedy::requeue : health_.remedy_for(node.name, shape, now_);
   if (remedy == Remedy::start && wish.failures > 0)
-    pass_.reached(wish.first_tried_at + shape.scale_up.boot_timeout);
-  if (remedy == Remedy::start && pass_.reached(wish.next_try_at)) return true;
+    timers_.await(wish.first_tried_at + shape.scale_up.boot_timeout);
+  if (remedy == Remedy::start && timers_.await(wish.next_try_at)) return true;
   if (remedy != Remedy::start) (remedy == Remedy::requeue ? to_requeue_ : to_give_up_).push_back(node.name);
   held_[node.name] = Obstacle::backing_off;
   return false;
 }
 
-Obstacle NodePlanner::serve(Nodes nodes, std::string_view reason) {
+Obstacle NodePlanner::serve(Nodes nodes, const Reason& reason) {
   std::erase_if(nodes, [&](const Member* node) { return !may_try(*node); });
   // Such a job must not keep the room from others.
   const bool is_too_wide =
-      nodes.size() > 1 && std::ssize(nodes) + std::ssize(immovable_) > pass_.plan.limits.max;
+      nodes.size() > 1 && std::ssize(nodes) + std::ssize(immovable_) > situation_.limits.max;
   const Obstacle obstacle = is_too_wide ? Obstacle::never_enough : take(left_, nodes);
   if (is_a_limit(obstacle)) make_room_for(nodes, {});
   for (const Member* node : nodes) {
@@ -200,48 +203,49 @@ Obstacle NodePlanner::serve(Nodes nodes, std::string_view reason) {
     if (obstacle == Obstacle::none) soon_.take(offer);
     if (obstacle == Obstacle::none && left_.rate.admits(offer.shape)) {
       start(*node, reason);
+      const auto index = static_cast<std::size_t>(&offer - draft_.problem.offers.data());
       if (node->awaited)
-        started_for_work_.push_back(static_cast<std::size_t>(&offer - market_.problem.offers.data()));
+        draft_.packing.bins.push_back({.name = {}, .free = {}, .used = true, .offer = index});
       continue;
     }
     held_[node->name] = obstacle == Obstacle::none ? Obstacle::per_minute : obstacle;
-    // Slurm took it while it was open. In the queue, its job can take any node that comes free.
-    const NodeHealth::Wish& wish = pass_.fleet.node_health(node->name).wish;
+    // The scheduler took it while it was open. In the queue, its job can take any node that comes free.
+    const NodeHealth::Wish& wish = health_.node(node->name).wish;
     if (node->awaited && !wish.job_must_stay && held_[node->name] != Obstacle::per_minute &&
-        pass_.reached(std::min(wish.since, pass_.now) + offer.rules->scale_up.boot_timeout))
+        timers_.await(std::min(wish.since, now_) + offer.rules->scale_up.boot_timeout))
       to_requeue_.push_back(node->name);
   }
   return obstacle;
 }
 
-void NodePlanner::start(const Member& node, std::string_view reason) {
+void NodePlanner::start(const Member& node, const Reason& reason) {
   taken_.insert(&node);
-  pass_.start(offer_of(node).shape, node.name, reason);
+  plan_.starts.push_back({offer_of(node).shape, node.name, reason});
 }
 
 // For a dry run: the cheapest nodes that have the cores for each job.
 void NodePlanner::guess_wanted() {
-  for (const auto& seeker : seekers_) {
-    const auto stock = std::ranges::find_if(
-        stocks_, [&](const Stock& each) { return !each.nodes.empty() && may_use(seeker, *each.offer); });
-    if (stock == stocks_.end()) continue;
-    for (auto count = nodes_to_fill(seeker, *stock); count > 0 && !stock->nodes.empty(); --count) {
-      if (take(left_, {stock->nodes.front()}) != Obstacle::none) break;
-      start(*stock->nodes.front(), "or whichever nodes Slurm picks, for waiting jobs");
-      stock->nodes.erase(stock->nodes.begin());
+  for (const auto& job : jobs_) {
+    const auto group = std::ranges::find_if(
+        groups_, [&](const OffNodes& each) { return !each.nodes.empty() && may_use(job, *each.offer); });
+    if (group == groups_.end()) continue;
+    for (auto count = nodes_to_fill(job, *group); count > 0 && !group->nodes.empty(); --count) {
+      if (take(left_, {group->nodes.front()}) != Obstacle::none) break;
+      start(*group->nodes.front(), {Cause::for_guess});
+      group->nodes.erase(group->nodes.begin());
     }
   }
 }
 
 void NodePlanner::serve_reservations() {
-  for (auto& stock : stocks_) {
-    std::erase_if(stock.nodes, [&](const Member* node) {
-      if (node->power != Power::off || !is_reserved_now(pass_, *node, *stock.offer->rules)) return false;
+  for (auto& group : groups_) {
+    std::erase_if(group.nodes, [&](const Member* node) {
+      if (node->power != Power::off || !is_reserved_now(*node, *group.offer->rules)) return false;
       const Obstacle obstacle = take(left_, {node});
       if (is_a_limit(obstacle)) make_room_for({node}, {});
       if (obstacle != Obstacle::none) return false;
-      soon_.take(*stock.offer);
-      start(*node, "for a reservation");
+      soon_.take(*group.offer);
+      start(*node, {Cause::for_reservation});
       return true;
     });
   }
@@ -259,50 +263,50 @@ void NodePlanner::make_room_for(const Nodes& nodes, const Names& spared) {
   }
   const auto lacks = [&](std::size_t shape) { return is_needed[shape] && room.by_shape[shape] < 0; };
   const auto lacks_money = [&] { return costs && room.spend < -1e-9; };
-  std::vector<Seat*> leaving;
-  for (Seat* seat : idle_ | std::views::reverse) {
-    const Worker& worker = *seat->worker;
-    if (worker.member == nullptr || stock_of(*worker.member) == nullptr || contains(spared, worker.name))
+  std::vector<Verdict*> leaving;
+  for (Verdict* verdict : idle_ | std::views::reverse) {
+    const Worker& worker = *verdict->worker;
+    if (worker.member == nullptr || group_of(*worker.member) == nullptr || contains(spared, worker.name))
       continue;
     const Offer& offer = offer_of(*worker.member);
     const bool helps = room.workers < 0 || lacks(offer.shape) || (lacks_money() && offer.spend > 0);
     // The scheduler may be about to use it.
-    if (!helps || !pass_.read_since(std::min(worker.idle_since, pass_.now) + view_.scheduling_time)) continue;
+    if (!helps || !timers_.await_read(situation_.idle_since(worker) + view_.scheduling_time)) continue;
     room.take(offer, -1);
-    leaving.push_back(seat);
+    leaving.push_back(verdict);
   }
   const bool a_shape_lacks =
       std::ranges::any_of(nodes, [&](const Member* node) { return lacks(offer_of(*node).shape); });
   if (room.workers < 0 || lacks_money() || a_shape_lacks) return;
   soon_ = std::move(room);
-  for (Seat* seat : leaving) seat->makes_room = true;
-  std::erase_if(idle_, [](const Seat* seat) { return seat->makes_room; });
+  for (Verdict* verdict : leaving) verdict->makes_room = true;
+  std::erase_if(idle_, [](const Verdict* verdict) { return verdict->makes_room; });
 }
 
-void NodePlanner::finish(const Packing& packing, std::string_view for_reserve) {
+void NodePlanner::finish() {
   // A closed node starts only once the others are closed to match.
-  std::vector<std::pair<const Member*, std::string_view>> reserve;
-  for (const auto& bin : std::span(packing.bins).subspan(started_for_work_.size())) {
-    const std::size_t shape = market_.problem.offers[bin.offer].shape;
-    const auto stock = std::ranges::find_if(stocks_, [&](const Stock& each) {
+  std::vector<std::pair<const Member*, Reason>> reserve;
+  for (const auto& bin : draft_.new_bins()) {
+    if (bin.used) continue;
+    const std::size_t shape = draft_.problem.offers[bin.offer].shape;
+    const auto group = std::ranges::find_if(groups_, [&](const OffNodes& each) {
       return each.offer->shape == shape && each.offer->closed == Obstacle::none && !each.nodes.empty();
     });
-    if (stock == stocks_.end() || !left_.rate.admits(shape)) continue;
-    const Member* node = stock->nodes.front();
-    stock->nodes.erase(stock->nodes.begin());
-    left_.room.take(*stock->offer);
+    if (group == groups_.end() || !left_.rate.admits(shape)) continue;
+    const Member* node = group->nodes.front();
+    group->nodes.erase(group->nodes.begin());
+    left_.room.take(*group->offer);
     if (!node->closed) taken_.insert(node);
-    if (node->power == Power::off)
-      reserve.emplace_back(node, bin.foreseen ? pass_.plan.foresights[shape].why_started : for_reserve);
+    if (node->power == Power::off) reserve.emplace_back(node, draft_.reason_for(bin));
   }
-  tell_fates();
-  const auto is_unready = [](const Stock& stock) { return stock.offer->closed == Obstacle::unready; };
-  if (std::ranges::any_of(stocks_, is_unready)) return;
-  if (pass_.conditions.retiring && pass_.fleet.workers().empty()) {
-    if (view_.needs_release) request_upkeep(pass_, Verb::release);
+  describe_demand();
+  const auto is_unready = [](const OffNodes& group) { return group.offer->closed == Obstacle::unready; };
+  if (std::ranges::any_of(groups_, is_unready)) return;
+  if (situation_.retiring && situation_.workers.empty()) {
+    if (view_.needs_release) request_upkeep(situation_, plan_, Verb::release);
     return;
   }
-  if (view_.needs_repair) request_upkeep(pass_, Verb::repair);
+  if (view_.needs_repair) request_upkeep(situation_, plan_, Verb::repair);
   choose_open_nodes();
   ask_for_hints();
   const bool is_closed = close_the_rest();
@@ -310,46 +314,41 @@ void NodePlanner::finish(const Packing& packing, std::string_view for_reserve) {
     if (is_closed || !node->closed) start(*node, reason);
   }
   // Or the job would be given a node that is no better. That cannot wait for ever.
-  if (!is_closed && pass_.fleet.upkeep(Verb::close).retry.failures == 0) return;
-  if (!to_requeue_.empty()) request_upkeep(pass_, Verb::requeue, std::move(to_requeue_));
-  if (!to_give_up_.empty()) request_upkeep(pass_, Verb::give_up, std::move(to_give_up_));
+  if (!is_closed && situation_.experience.calls_of(Verb::close).retry.failures == 0) return;
+  if (!to_requeue_.empty()) request_upkeep(situation_, plan_, Verb::requeue, std::move(to_requeue_));
+  if (!to_give_up_.empty()) request_upkeep(situation_, plan_, Verb::give_up, std::move(to_give_up_));
   Names unsettled;
-  for (const Member* node : pass_.fleet.others()) {
-    if (node->power == Power::unsettled && stock_of(*node) != nullptr && !pass_.policy.probe->own_scaler)
+  for (const Member* node : situation_.others) {
+    if (node->power == Power::unsettled && group_of(*node) != nullptr && !situation_.policy.probe->own_scaler)
       unsettled.push_back(node->name);
   }
-  if (!unsettled.empty()) request_upkeep(pass_, Verb::switch_off, std::move(unsettled));
+  if (!unsettled.empty()) request_upkeep(situation_, plan_, Verb::switch_off, std::move(unsettled));
 }
 
-void NodePlanner::tell_fates() {
+void NodePlanner::describe_demand() {
   for (std::size_t i = 0; i < view_.requests.size(); ++i) {
-    Fate& fate = pass_.plan.fates[i];
+    DemandStatus& status = plan_.demand[i];
     for (const auto& name : view_.requests[i].given) {
-      if (const auto held = held_.find(name); held != held_.end()) fate.obstacle = held->second;
+      if (const auto held = held_.find(name); held != held_.end()) status.obstacle = held->second;
     }
-    if (view_.requests[i].given.empty() && fate.obstacle == Obstacle::none) fate.obstacle = Obstacle::no_node;
-    (fate.obstacle == Obstacle::none ? fate.on_starting : fate.unmet) = pass_.observation.demand[i].count;
+    if (view_.requests[i].given.empty() && status.obstacle == Obstacle::none)
+      status.obstacle = Obstacle::no_node;
+    (status.obstacle == Obstacle::none ? status.on_starting : status.unmet) =
+        situation_.observation.demand[i].count;
   }
-  for (const auto& seeker : seekers_) {
-    Obstacle& nearest = pass_.plan.fates[seeker.index].obstacle;
-    for (const auto& stock : stocks_) {
-      if (stock.nodes.empty() || !seeker.request->kinds[stock.offer->kind]) continue;
-      Obstacle obstacle = obstacle_to(*stock.offer, left_.room);
-      if (obstacle == Obstacle::none && !left_.rate.allows(stock.offer->shape))
+  for (const auto& job : jobs_) {
+    Obstacle& nearest = plan_.demand[job.index].obstacle;
+    for (const auto& group : groups_) {
+      if (group.nodes.empty() || !job.request->kinds[group.offer->kind]) continue;
+      Obstacle obstacle = obstacle_to(*group.offer, left_.room);
+      if (obstacle == Obstacle::none && !left_.rate.await(group.offer->shape))
         obstacle = Obstacle::per_minute;
       if (obstacle == Obstacle::none)
-        obstacle = may_use(seeker, *stock.offer) ? Obstacle::scheduler : Obstacle::grace;
-      if (obstacle == Obstacle::scheduler && seeker.request->nodes > left_.room.workers)
+        obstacle = may_use(job, *group.offer) ? Obstacle::scheduler : Obstacle::grace;
+      if (obstacle == Obstacle::scheduler && job.request->nodes > left_.room.workers)
         obstacle = Obstacle::pool_max;
       nearest = std::max(nearest, obstacle);
     }
-  }
-  for (const auto& [name, health] : pass_.fleet.node_healths()) {
-    if (!health.quarantine.holds(pass_.now)) continue;
-    pass_.plan.notices.push_back(
-        {"quarantine " + name,
-         fmt::format("{} is quarantined for {}, as it {}", name,
-                     format_duration(health.quarantine.until - pass_.now), health.problem)});
   }
 }
 

@@ -1,4 +1,4 @@
-#include "ebb/plan/packing.hpp"
+#include "packing.hpp"
 
 #include <algorithm>
 #include <cmath>

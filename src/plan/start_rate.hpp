@@ -1,16 +1,16 @@
 #pragma once
 
-#include "ebb/plan/pass.hpp"
+#include "ebb/plan/plan.hpp"
 
 namespace ebb::plan {
 
 // Lets starts through as fast as `per_minute` and the providers allow.
 class StartRate {
  public:
-  explicit StartRate(Pass& pass);
+  StartRate(const Situation& situation, Plan& plan);
 
-  // Whether one more may start now. If not, the next plan is made when one may.
-  [[nodiscard]] bool allows(std::size_t shape) const;
+  // Has the next plan made when one more may start, or returns true if one may now.
+  bool await(std::size_t shape);
   void take(std::size_t shape);
   // Takes one if it may, and otherwise says that starts wait.
   bool admits(std::size_t shape);
@@ -18,11 +18,11 @@ class StartRate {
  private:
   [[nodiscard]] bool is_spent(std::size_t shape) const;
 
-  Pass* pass_;
+  const Situation* situation_;
+  Plan* plan_;
   std::vector<int> by_shape_;
   int total_ = 0;
   Instant next_free_ = never;
-  bool noticed_ = false;
 };
 
 }  // namespace ebb::plan

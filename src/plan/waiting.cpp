@@ -48,7 +48,7 @@ void WaitingList::update(const Observation& observation, Duration blind) {
     current_.push_back(&waiting);
   }
   if (by_id_.size() == current_.size()) return;
-  // Slurm's reasons come and go, and futile work must not look new each time.
+  // A scheduler's reasons come and go, and futile work must not look new each time.
   for (const auto& blocked : observation.blocked) {
     const auto found = by_id_.find(blocked.id);
     if (found != by_id_.end() && found->second.stuck > 0) found->second.seen_in = updates_;
@@ -56,18 +56,18 @@ void WaitingList::update(const Observation& observation, Duration blind) {
   std::erase_if(by_id_, [&](const auto& entry) { return entry.second.seen_in != updates_; });
 }
 
-void WaitingList::note(const std::vector<Fate>& fates, Instant now) {
+void WaitingList::note(const std::vector<DemandStatus>& statuses, Instant now) {
   for (std::size_t i = 0; i < current_.size(); ++i) {
     Waiting& waiting = *current_[i];
-    const bool offered = i < fates.size() && fates[i].on_ready > 0;
+    const bool offered = i < statuses.size() && statuses[i].on_ready > 0;
     waiting.offered_since = offered ? std::min(waiting.offered_since, now) : never;
     if (!offered) continue;
-    if (!fates[i].ignored_worker.empty()) {
-      waiting.ignored_worker = fates[i].ignored_worker;
+    if (!statuses[i].ignored_worker.empty()) {
+      waiting.ignored_worker = statuses[i].ignored_worker;
       waiting.stuck = waiting.count;
       waiting.futility.fail(now, first_futility_pause, longest_futility_pause);
       waiting.offered_since = never;
-    } else if (fates[i].doubt_shared_capacity) {
+    } else if (statuses[i].doubt_shared_capacity) {
       waiting.wants_own_worker = true;
       waiting.offered_since = never;
     }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ebb/policy/pool_reader.hpp"
 #include "ebb/policy/schedule.hpp"
+#include "pool_reader.hpp"
 
 namespace ebb::policy {
 namespace {
@@ -57,13 +57,14 @@ Endpoint parse_endpoint(const std::string& text) {
 }
 
 void settle_prices(std::vector<Pool>& pools, bool has_budget, Source& source) {
-  const bool pays_for_nodes =
-      std::ranges::any_of(pools, [](const Pool& pool) { return pool.probe && pool.probe->picks_nodes; });
+  Names paid_for;
+  for (const auto& pool : pools) {
+    if (pool.probe && !pool.probe->cluster.empty()) paid_for.push_back(pool.probe->cluster);
+  }
   for (auto& pool : pools) {
     for (auto& shape : pool.shapes) {
-      const bool is_job = shape.scaler < pool.scalers.size() && pool.scalers[shape.scaler] &&
-                          pool.scalers[shape.scaler]->has_queue;
-      shape.billed = !is_job || !pays_for_nodes;
+      const bool has_scaler = shape.scaler < pool.scalers.size() && pool.scalers[shape.scaler];
+      shape.billed = !has_scaler || !contains(paid_for, pool.scalers[shape.scaler]->runs_on);
       if ((has_budget || pool.budget) && shape.billed && !shape.price && !shape.price_feed) {
         source.error(shape.line, shape.name + ": under a budget, a shape needs a `price`; 0 if it is free");
       }
@@ -88,6 +89,7 @@ Policy read_policy(const Field& root, const Schema& schema) {
   policy.budget = read_budget(top["budget"]);
   std::vector<Pool> pools;
   for (const auto& entry : top.require("pools").entries()) pools.push_back(read_pool(entry, schema, false));
+  if (top["pools"] && !top["pools"].is_map()) policy.bare_pools_line = top["pools"].line();
   settle_prices(pools, policy.budget.has_value(), root.source());
   for (auto& pool : pools) {
     for (auto& window : pool.schedule) {

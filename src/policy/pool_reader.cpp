@@ -1,6 +1,7 @@
-#include "ebb/policy/pool_reader.hpp"
+#include "pool_reader.hpp"
 
 #include <algorithm>
+#include <list>
 #include <set>
 
 #include "ebb/model/hostlist.hpp"
@@ -125,6 +126,20 @@ void read_scaler(const Field& field, const Schema& schema, Pool& pool) {
   pool.scalers.back() = std::move(scaler);
 }
 
+// A shape's `scaler` without a `type` adds to the pool's. Maps add up key by key, and other values replace.
+Node added_to(Node base, const Node& more) {
+  if (base.type != Node::Type::map || more.type != Node::Type::map) return more;
+  base.line = more.line;
+  for (const auto& child : more.children) {
+    const auto known = std::ranges::find(base.children, child.key, &Node::key);
+    if (known == base.children.end())
+      base.children.push_back(child);
+    else
+      *known = added_to(std::move(*known), child);
+  }
+  return base;
+}
+
 // Returns whether a shape lacks a scaler.
 bool read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool) {
   const Field shapes = section.require("shapes");
@@ -135,6 +150,7 @@ bool read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool)
   }
   std::vector<Field> scalers;
   if (section["scaler"]) scalers.push_back(section["scaler"]);
+  std::list<Node> sums;
   std::set<std::string> slugs;
   bool inherited = entries.empty();
   for (const auto& entry : entries) {
@@ -145,7 +161,10 @@ bool read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool)
     }
     if (const Field own = shape_section["scaler"]) {
       shape.scaler = scalers.size();
-      scalers.push_back(own);
+      const bool adds = section["scaler"].is_map() && own.is_map() && own.node()->find("type") == nullptr;
+      const Node* node =
+          adds ? &sums.emplace_back(added_to(*section["scaler"].node(), *own.node())) : own.node();
+      scalers.emplace_back(node, own.label(), own.line(), own.source());
     } else {
       inherited = true;
     }

@@ -4,14 +4,17 @@
 #include <cmath>
 #include <numeric>
 
+#include "ebb/engine/engine.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/units.hpp"
-#include "ebb/plan/planner.hpp"
 #include "fit.hpp"
 #include "meter.hpp"
 
 namespace ebb::sim {
 namespace {
+
+namespace effect = engine::effect;
+namespace event = engine::event;
 
 // After the last job, workers beyond `min` and `spare` are paid for until they stop, but no longer than this.
 constexpr Duration longest_tail = 24h;
@@ -22,21 +25,20 @@ constexpr std::size_t jobs_between_reports = 4096;
 
 class Replay {
  public:
-  Replay(const Trace& trace, const Site& site, const Setup& setup)
+  Replay(const Trace& trace, const SimulatedPool& simulated, const Setup& setup)
       : jobs_(trace.jobs),
-        site_(site),
+        simulated_(simulated),
         setup_(setup),
         start_{{}, WallTime(jobs_.empty() ? 0ms : jobs_.front().submitted * 1ms)},
-        fleet_("sim", std::make_shared<policy::Pool>(site.pool), 1),
-        scheduler_(kinds_of(site), capacity_of(site),
-                   site.binds_at_submit ? Binding::to_booting : Binding::to_ready),
-        meter_(site, start_) {
-    fleet_.mute();
+        scheduler_(kinds_of(simulated), capacity_of(simulated),
+                   simulated.binds_at_submit ? Binding::to_booting : Binding::to_ready),
+        meter_(simulated, start_) {
     for (const auto& kind : scheduler_.kinds())
       largest_ = std::max(largest_, static_cast<double>(kind.size.millicores));
   }
 
   Outcome run() && {
+    open_engine();
     for (Instant next = now_; next != never; next = next_event()) {
       if (next > Instant{} + longest_replay)
         throw Failure("the jobs would take this pool more than a century");
@@ -46,7 +48,7 @@ class Replay {
       finish_boots();
       submit_jobs();
       if (scheduler_.advance(now_)) moved_at_ = now_;
-      plan_until_settled();
+      run_engine_until_settled();
     }
     for (const auto& [name, node] : scheduler_.nodes()) meter_.stopped(*node->member.kind, node->added_at);
     return summarize(std::move(meter_).read());
@@ -59,11 +61,11 @@ class Replay {
 
   [[nodiscard]] Instant next_event() const {
     const Instant work = std::min(next_submit(), scheduler_.next_end());
-    const Instant next =
-        std::min({work, booting_.empty() ? never : booting_.front().first, wake_at_, meter_.next_change()});
+    const Instant next = std::min({work, booting_.empty() ? never : booting_.front().first, wake_at_});
     if (work != never) return next;
     if (scheduler_.waiting_jobs() > 0) return next <= moved_at_ + longest_standstill ? next : never;
-    return meter_.workers() > reserve_ && now_ < moved_at_ + longest_tail
+    const policy::Limits limits = policy::limits_at(simulated_.pool, start_.wall_of(now_));
+    return meter_.workers() > std::max(limits.min, limits.spare) && now_ < moved_at_ + longest_tail
                ? std::min(next, moved_at_ + longest_tail)
                : never;
   }
@@ -79,7 +81,7 @@ class Replay {
   void submit_jobs() {
     while (next_submit() <= now_) {
       const Job& job = jobs_[submitted_++];
-      if (const auto request = request_of(job, site_, scheduler_.kinds(), setup_.exclusive)) {
+      if (const auto request = request_of(job, simulated_, scheduler_.kinds(), setup_.exclusive)) {
         scheduler_.submit(*request, job.length * 1ms, now_);
       } else {
         ++too_large_;
@@ -89,51 +91,56 @@ class Replay {
     }
   }
 
-  void plan_until_settled() {
-    conditions_.wall = start_.wall_of(now_);
-    for (bool again = true; again;) {
-      fleet_.observe(scheduler_.observe(now_, true));
-      meter_.update(conditions_.finances);
-      plan::Plan plan = plan::make_plan(fleet_, conditions_, now_);
-      name_new_workers(plan);
-      fleet_.apply(plan, now_);
-      reserve_ = std::max(plan.limits.min, plan.limits.spare);
-      wake_at_ = std::max(std::min(plan.wake_at, plan.read_at), now_ + 1ms);
-      // Starts and stops leave nothing to decide, unless the room that a stop makes is wanted.
-      const bool lacks_room = std::ranges::any_of(plan.fates, &plan::Fate::unmet) ||
-                              meter_.workers() >= plan.limits.max || reserve_ > 0 ||
-                              std::isfinite(conditions_.finances.room);
-      again = false;
-      for (auto& action : plan.actions) {
-        if (setup_.on_action) setup_.on_action(conditions_.wall, action);
-        again =
-            again || (action.verb == Verb::stop ? lacks_room
-                                                : action.verb != Verb::start && action.verb != Verb::forget);
-        carry_out(action);
-      }
-      again = again || (site_.binds_at_submit && !plan.start_order.empty() && scheduler_.advance(now_));
-      if (again && scheduler_.advance(now_)) moved_at_ = now_;
-    }
-  }
-
-  // The fleet's own names are too long for a string to hold in place, and each is copied a dozen times.
-  void name_new_workers(plan::Plan& plan) {
-    for (auto& action : plan.actions) {
-      if (action.verb != Verb::start) continue;
-      for (auto& name : action.workers) {
-        if (name.empty()) name = std::to_string(++named_);
-      }
-    }
+  void open_engine() {
+    const auto pool = std::make_shared<policy::Pool>(simulated_.pool);
+    send({"", event::Configure{"sim", simulated_.overall_budget, simulated_.timezone, {{pool, {}}}}});
+    send({"", event::Counted{{}, now_}});
+    for (std::size_t i = 0; i < pool->shapes.size(); ++i)
+      send({pool->name,
+            event::Priced{pool->shapes[i].name, std::make_shared<cost::History>(simulated_.prices[i])}});
   }
 
   // Every call succeeds at once.
-  void carry_out(Action& action) {
-    if (action.verb == Verb::start) start(action);
-    if (action.verb == Verb::start || action.verb == Verb::keep) return;
-    for (const auto& name : action.workers) {
-      if (action.verb != Verb::forget) change_node(action.verb, *scheduler_.find(name));
-      fleet_.succeeded(action.verb, name, now_);
+  void send(engine::Event event) {
+    for (auto& each : engine_.handle(std::move(event), {now_, start_.wall_of(now_)})) {
+      if (const auto* wake = std::get_if<effect::Wake>(&each.what)) wake_at_ = wake->at;
+      if (const auto* read = std::get_if<effect::Read>(&each.what)) read_ = read->id;
+      if (auto* call = std::get_if<effect::Call>(&each.what)) calls_.push_back(std::move(*call));
     }
+  }
+
+  void run_engine_until_settled() {
+    const std::string& pool = simulated_.pool.name;
+    send({pool, event::Changed{}});
+    for (;;) {
+      if (!calls_.empty()) {
+        for (auto& call : std::exchange(calls_, {})) carry_out(std::move(call));
+        // A job takes the nodes that have just been started for it.
+        if (simulated_.binds_at_submit && std::exchange(has_started_, false) && scheduler_.advance(now_)) {
+          moved_at_ = now_;
+          send({pool, event::Changed{}});
+        }
+      } else if (read_ != 0) {
+        if (std::exchange(has_admitted_, false) && scheduler_.advance(now_)) moved_at_ = now_;
+        send({pool, event::Polled{std::exchange(read_, 0), scheduler_.observe(now_, true)}});
+      } else if (wake_at_ <= now_) {
+        wake_at_ = never;
+        send({pool, event::Tick{}});
+      } else {
+        return;
+      }
+    }
+  }
+
+  void carry_out(effect::Call call) {
+    if (setup_.on_call) setup_.on_call(start_.wall_of(now_), call);
+    if (call.verb == Verb::start) {
+      start(std::move(call));
+      return;
+    }
+    has_admitted_ = has_admitted_ || call.verb == Verb::admit;
+    for (const auto& name : call.workers) change_node(call.verb, *scheduler_.find(name));
+    send({simulated_.pool.name, event::Answered{call.id, call.verb, std::move(call.workers)}});
   }
 
   void change_node(Verb verb, Scheduler::Node& node) {
@@ -146,15 +153,19 @@ class Replay {
     scheduler_.remove(node);
   }
 
-  void start(Action& action) {
-    const auto shape =
-        static_cast<std::size_t>(site_.pool.find_shape(action.shape) - site_.pool.shapes.data());
-    for (const auto& name : action.workers) {
+  void start(effect::Call call) {
+    const auto shape = static_cast<std::size_t>(simulated_.pool.find_shape(call.shape->name) -
+                                                simulated_.pool.shapes.data());
+    event::Launched launched{call.id, {}};
+    launched.results.reserve(call.workers.size());
+    for (const auto& name : call.workers) {
       scheduler_.add(name, shape, Gate::open, now_);
       meter_.started(shape);
-      fleet_.launched({name}, now_);
+      launched.results.push_back({name});
     }
-    booting_.emplace_back(now_ + setup_.boot, std::move(action.workers));
+    has_started_ = true;
+    booting_.emplace_back(now_ + setup_.boot, std::move(call.workers));
+    send({simulated_.pool.name, std::move(launched)});
   }
 
   [[nodiscard]] Outcome summarize(Outcome outcome) const {
@@ -173,33 +184,36 @@ class Replay {
   }
 
   const std::vector<Job>& jobs_;
-  const Site& site_;
+  const SimulatedPool& simulated_;
   const Setup& setup_;
   Moment start_;
-  plan::Fleet fleet_;
-  plan::Conditions conditions_;
+  engine::Engine engine_{{engine::Mode::replay}};
   Scheduler scheduler_;
   Meter meter_;
   std::deque<std::pair<Instant, Names>> booting_;
   double largest_ = 0;
   Instant now_{};
+  // What the engine has asked for.
   Instant wake_at_ = never;
+  engine::CallId read_ = 0;
+  std::vector<effect::Call> calls_;
+  // What the scheduler has yet to act on.
+  bool has_started_ = false;
+  bool has_admitted_ = false;
   Instant moved_at_{};  // when a job last came, started or ended
   std::size_t submitted_ = 0;
-  std::int64_t named_ = 0;
   std::int64_t too_large_ = 0;
-  int reserve_ = 0;
 };
 
 }  // namespace
 
-Outcome replay(const Trace& trace, const Site& site, const Setup& setup) {
-  for (const auto& shape : site.pool.shapes) {
+Outcome replay(const Trace& trace, const SimulatedPool& simulated, const Setup& setup) {
+  for (const auto& shape : simulated.pool.shapes) {
     if (setup.boot <= shape.scale_up.boot_timeout) continue;
     throw Failure("no worker would ever join: a boot of {} is longer than the boot_timeout of shape {}, {}",
                   format_duration(setup.boot), shape.name, format_duration(shape.scale_up.boot_timeout));
   }
-  return Replay(trace, site, setup).run();
+  return Replay(trace, simulated, setup).run();
 }
 
 }  // namespace ebb::sim

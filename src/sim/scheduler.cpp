@@ -1,4 +1,4 @@
-#include "ebb/sim/scheduler.hpp"
+#include "scheduler.hpp"
 
 #include <algorithm>
 

@@ -19,8 +19,12 @@ Trial learning(double wait_weight) { return {policy::ScaleDown{.wait_weight = wa
 
 class Sweeper {
  public:
-  Sweeper(const Trace& trace, const Site& site, const Setup& setup, std::function<void()> on_trial)
-      : trace_(trace), site_(site), setup_{setup.boot, setup.exclusive}, on_trial_(std::move(on_trial)) {}
+  Sweeper(const Trace& trace, const SimulatedPool& simulated, const Setup& setup,
+          std::function<void()> on_trial)
+      : trace_(trace),
+        simulated_(simulated),
+        setup_{setup.boot, setup.exclusive},
+        on_trial_(std::move(on_trial)) {}
 
   void run(std::span<Trial> trials) {
     std::atomic<std::size_t> next = 0;
@@ -34,15 +38,15 @@ class Sweeper {
 
  private:
   void run(Trial& trial) {
-    Site site = site_;
-    for (auto& shape : site.pool.shapes) shape.scale_down = trial.rule.value_or(shape.scale_down);
-    trial.outcome = replay(trace_, site, setup_);
+    SimulatedPool simulated = simulated_;
+    for (auto& shape : simulated.pool.shapes) shape.scale_down = trial.rule.value_or(shape.scale_down);
+    trial.outcome = replay(trace_, simulated, setup_);
     const std::lock_guard lock(reporting_);
     on_trial_();
   }
 
   const Trace& trace_;
-  const Site& site_;
+  const SimulatedPool& simulated_;
   Setup setup_;
   std::function<void()> on_trial_;
   std::mutex reporting_;
@@ -50,7 +54,7 @@ class Sweeper {
 
 }  // namespace
 
-Sweep sweep(const Trace& trace, const Site& site, const Setup& setup,
+Sweep sweep(const Trace& trace, const SimulatedPool& simulated, const Setup& setup,
             const std::function<void(std::size_t, std::size_t)>& on_trial) {
   std::vector<Trial> trials;
   for (const Duration grace : graces) trials.push_back({policy::ScaleDown{grace, std::nullopt}});
@@ -58,7 +62,7 @@ Sweep sweep(const Trace& trace, const Site& site, const Setup& setup,
   trials.emplace_back();
   std::size_t done = 0;
   const std::size_t all = trials.size() + refinements;
-  Sweeper sweeper(trace, site, setup, [&] { on_trial(++done, all); });
+  Sweeper sweeper(trace, simulated, setup, [&] { on_trial(++done, all); });
   sweeper.run(trials);
 
   const double todays_wait = trials.back().outcome.mean_wait_seconds;

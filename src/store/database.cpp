@@ -13,15 +13,20 @@ namespace {
 
 constexpr int application_id = 0x65626200;  // "ebb"
 
-// Step N takes the schema from version N to N + 1. A released step never changes. Times are milliseconds
-// since 1970.
+// The first step makes this format, and each later one the next. A released step never changes. Times are
+// milliseconds since 1970.
+constexpr int first_format = 3;
 constexpr std::array migrations{R"(
   CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-  CREATE TABLE pools (
-    name TEXT PRIMARY KEY,
-    definition TEXT NOT NULL,
-    file TEXT NOT NULL,
-    hold TEXT NOT NULL DEFAULT 'none'
+  CREATE TABLE pools (name TEXT PRIMARY KEY, definition TEXT NOT NULL, file TEXT NOT NULL);
+  CREATE TABLE holds (pool TEXT PRIMARY KEY, hold TEXT NOT NULL);
+  CREATE TABLE timers (
+    pool TEXT PRIMARY KEY,
+    use TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    unchanged_for INTEGER NOT NULL,
+    silent_for INTEGER NOT NULL,
+    cleaned_up INTEGER NOT NULL
   );
   CREATE TABLE workers (
     id INTEGER PRIMARY KEY,
@@ -30,8 +35,11 @@ constexpr std::array migrations{R"(
     name TEXT NOT NULL,
     began INTEGER NOT NULL,
     ended INTEGER,
-    estimated INTEGER NOT NULL
+    estimated INTEGER NOT NULL,
+    minimum INTEGER NOT NULL DEFAULT 0,
+    namespace TEXT NOT NULL DEFAULT ''
   );
+  CREATE INDEX workers_by_name ON workers (pool, name, began);
   CREATE TABLE spans (
     worker INTEGER NOT NULL REFERENCES workers ON DELETE CASCADE,
     began INTEGER NOT NULL,
@@ -55,27 +63,9 @@ constexpr std::array migrations{R"(
     must_leave TEXT NOT NULL,
     PRIMARY KEY (pool, name)
   ) WITHOUT ROWID;
-)",
-                                R"(
-  CREATE TABLE holds (pool TEXT PRIMARY KEY, hold TEXT NOT NULL);
-  INSERT INTO holds SELECT name, hold FROM pools;
-  ALTER TABLE pools DROP COLUMN hold;
-  CREATE TABLE timers (
-    pool TEXT PRIMARY KEY,
-    use TEXT NOT NULL,
-    signature TEXT NOT NULL,
-    unchanged_for INTEGER NOT NULL,
-    silent_for INTEGER NOT NULL,
-    cleaned_up INTEGER NOT NULL
-  );
-)",
-                                R"(
-  ALTER TABLE workers ADD COLUMN minimum INTEGER NOT NULL DEFAULT 0;
-  ALTER TABLE workers ADD COLUMN namespace TEXT NOT NULL DEFAULT '';
-  CREATE INDEX workers_by_name ON workers (pool, name, began);
   CREATE TABLE prices (
     pool TEXT NOT NULL,
-    shape TEXT NOT NULL,
+    shape TEXT NOT NULL, -- or a tariff
     at INTEGER NOT NULL,
     price INTEGER NOT NULL, -- billionths, for an hour
     PRIMARY KEY (pool, shape, at)
@@ -91,6 +81,17 @@ constexpr std::array migrations{R"(
     estimated INTEGER NOT NULL,
     PRIMARY KEY (worker, began, job)
   ) WITHOUT ROWID;
+)",
+                                R"(
+  ALTER TABLE workers ADD COLUMN tariff TEXT;
+  CREATE TABLE scalers (
+    pool TEXT NOT NULL,
+    identity TEXT NOT NULL,
+    definition TEXT NOT NULL, -- of the pool, when it last had this scaler
+    file TEXT NOT NULL,
+    PRIMARY KEY (pool, identity)
+  );
+  INSERT INTO scalers SELECT DISTINCT pool, scaler, definition, file FROM live_workers JOIN pools ON pool = pools.name;
 )"};
 
 int checked_version(SQLite::Database& database) {
@@ -99,6 +100,7 @@ int checked_version(SQLite::Database& database) {
   if (!empty && database.execAndGet("PRAGMA application_id").getInt() != application_id) {
     throw Failure("it is not a database of ebb's");
   }
+  if (!empty && version < first_format) throw Failure("its format, {}, is of no release of ebb", version);
   if (version > schema_version()) {
     throw Failure("a newer ebb wrote it (format {}, and this one reads up to {})", version, schema_version());
   }
@@ -109,9 +111,8 @@ void migrate(SQLite::Database& database) {
   const int found = checked_version(database);
   if (found < schema_version()) {
     SQLite::Transaction transaction(database);
-    for (int version = found; version < schema_version(); ++version) {
-      database.exec(migrations.at(static_cast<std::size_t>(version)));
-    }
+    for (int format = std::max(found + 1, first_format); format <= schema_version(); ++format)
+      database.exec(migrations.at(static_cast<std::size_t>(format - first_format)));
     database.exec(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id,
                               schema_version()));
     transaction.commit();
@@ -130,7 +131,7 @@ std::unique_ptr<SQLite::Database> explaining(const std::filesystem::path& file, 
 
 }  // namespace
 
-int schema_version() { return migrations.size(); }
+int schema_version() { return first_format - 1 + static_cast<int>(migrations.size()); }
 
 std::unique_ptr<SQLite::Database> open_database(const std::filesystem::path& file) {
   return explaining(file, [&] {

@@ -11,6 +11,9 @@
 namespace ebb::store {
 namespace {
 
+// A daemon with workers notes much more often than this that it is alive.
+constexpr Millis longest_silence = 15'000;
+
 // The rows of one table for a range of workers, in their order. SQLiteCpp counts a reference for each cell
 // that is read, which here would be most of the time.
 class Cursor {
@@ -85,7 +88,7 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
       query.since > 0 ? fmt::format("AND (ended IS NULL OR ended + minimum > {})", query.since) : "";
   const KeyColumn key = key_column(query.by);
   Cursor workers(database,
-                 fmt::format("SELECT id, pool, shape, ended, minimum, estimated {} FROM workers "
+                 fmt::format("SELECT id, pool, shape, ended, minimum, estimated, tariff {} FROM workers "
                              "WHERE id BETWEEN ? AND ? {} ORDER BY id",
                              key.of_worker != nullptr ? key.sql : "", recent),
                  first, last);
@@ -101,20 +104,27 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
   const cost::History* history = &unpriced;
   cost::Tally sums(query);
   cost::Life life;
+  std::string tariff;
+  // With no daemon to watch them, nobody knows whether the workers that had not ended still run.
+  const bool is_unwatched =
+      database.execAndGet("SELECT coalesce(max(value + 0), 0) FROM settings WHERE key = 'alive'").getInt64() +
+          longest_silence <
+      query.now;
 
   for (; workers.worker() != cost::open_ended; workers.next()) {
     if (const auto pool = workers.text(1), shape = workers.text(2);
-        pool != life.pool || shape != life.shape) {
+        pool != life.pool || shape != life.shape || workers.text(6) != tariff) {
+      tariff = workers.text(6);
       life.pool = pool;
       life.shape = shape;
-      const auto found = prices.find({std::string(entry_of(pool)), life.shape});
+      const auto found = prices.find({std::string(entry_of(pool)), tariff.empty() ? life.shape : tariff});
       history = found == prices.end() ? &unpriced : &found->second;
     }
-    if (key.of_worker != nullptr) life.*key.of_worker = workers.text(6);
+    if (key.of_worker != nullptr) life.*key.of_worker = workers.text(7);
     const Millis ended = workers.number(3);
     life.ended = ended == 0 ? cost::open_ended : ended;
     life.minimum = workers.number(4);
-    life.estimated = workers.number(5) != 0;
+    life.estimated = workers.number(5) != 0 || (ended == 0 && is_unwatched);
     life.spans.clear();
     life.runs.clear();
     spans.skip_to(workers.worker());
@@ -137,7 +147,7 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
 }  // namespace
 
 Prices read_prices(SQLite::Database& database) {
-  std::map<Prices::key_type, cost::PricePoints> points;
+  std::map<Prices::key_type, PricePoints> points;
   SQLite::Statement query(database, "SELECT pool, shape, at, price FROM prices");
   while (query.executeStep()) {
     points[{query.getColumn(0).getString(), query.getColumn(1).getString()}][query.getColumn(2).getInt64()] =

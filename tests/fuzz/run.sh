@@ -9,7 +9,7 @@ seconds=${1:-300}
 targets=("${@:2}")
 ((${#targets[@]})) || mapfile -t targets < <(ls tests/fuzz/seeds)
 
-cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
   -DCMAKE_BUILD_TYPE=Fuzz -DEBB_FUZZ=ON >/dev/null
 cmake --build build/fuzz --parallel "$(nproc)" --target fuzz
 

@@ -4,20 +4,18 @@
 #include <cstdlib>
 #include <map>
 
+#include "backends/dask/demand.hpp"
+#include "backends/dask/messages.hpp"
+#include "backends/slurm/client/command_output.hpp"
+#include "backends/slurm/client/json_output.hpp"
 #include "ebb/cost/price_text.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/sim/trace.hpp"
-#include "ebb/slurm/command_output.hpp"
-#include "ebb/slurm/json_output.hpp"
-#include "probes/dask/demand.hpp"
-#include "probes/dask/messages.hpp"
 
 namespace ebb::fuzz {
 namespace {
-
-namespace dask = probes::dask;
 
 void promise(bool kept, const char* what) {
   if (!kept) throw std::logic_error(what);

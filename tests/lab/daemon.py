@@ -11,13 +11,14 @@ from lab.base import EBB, until
 class Ebb:
     """One daemon, with its policy, state and log in a folder."""
 
-    def __init__(self, folder):
-        self.folder = folder
-        self.policy_file = folder / "ebb.yaml"
-        self.state_dir = folder / "state"
-        self.log_file = folder / "ebb.log"
+    def __init__(self, folder, name="ebb", wrapper=()):
+        """`wrapper` is a command that replaces itself with the one after it."""
+        self.folder, self.wrapper = folder, wrapper
+        self.policy_file = folder / f"{name}.yaml"
+        self.state_dir = folder / ("state" if name == "ebb" else f"{name}-state")
+        self.log_file = folder / f"{name}.log"
         self.log_file.touch()
-        self.policy = {"name": "head", "state_dir": "state", "pools": {}}
+        self.policy = {"name": "head", "state_dir": self.state_dir.name, "pools": {}}
         self.process = None
 
     @property
@@ -33,7 +34,9 @@ class Ebb:
         self.write()
         starts = self.log().count("is watching")
         with self.log_file.open("a") as log:
-            self.process = subprocess.Popen([EBB, "run", "-c", self.policy_file, *flags], stderr=log)
+            self.process = subprocess.Popen(
+                [*self.wrapper, EBB, "run", "-c", self.policy_file, *flags], stderr=log
+            )
         until(lambda: self.log().count("is watching") > starts or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
 
@@ -41,9 +44,13 @@ class Ebb:
         self.process.terminate()
         assert self.process.wait(10) == 0
 
-    def crash_and_restart(self, lose_state):
+    def kill(self):
         self.process.kill()
         self.process.wait()
+        self.process = None
+
+    def crash_and_restart(self, lose_state):
+        self.kill()
         if lose_state:
             shutil.rmtree(self.state_dir)
         self.start()
@@ -78,6 +85,9 @@ class Ebb:
             subprocess.run(
                 [EBB, "drain", pool, chance.choice(workers), "-c", self.policy_file], capture_output=True
             )
+
+    def cost(self, by="pool", *flags):
+        return {row["key"]: row for row in json.loads(self.run("cost", "--json", "--by", by, *flags))["rows"]}
 
     def explain(self, pool="work"):
         return self.run("explain", pool)

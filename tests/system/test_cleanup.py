@@ -4,7 +4,7 @@ import shutil
 import threading
 
 import pytest
-from lab.base import lines_of, throughout, until
+from lab.base import lines_of, script, throughout, until
 from lab.dask import Client, machines
 from lab.proxy import Proxy
 
@@ -103,3 +103,15 @@ def test_workers_of_a_scheduler_that_outlives_its_clean_up_are_drained(ebb, dask
     (stopping,) = until(lambda: lines_of(folder / "stops"))
     resume_work(dask)
     assert stopping not in dask.client.workers()
+
+
+def test_a_command_that_fails_across_a_restart_is_tried_again(ebb, dask, folder):
+    body = "echo >>tries; until [[ -e go ]]; do sleep 0.1; done; (($(wc -l <tries) > 2)) && touch cleaned"
+    dask.client.process.kill()
+    ebb.start(dask.pool(cleanup=CLEANUP | {"command": [script(folder / "clean", body)]}))
+    until((folder / "tries").exists)
+    ebb.crash_and_restart(lose_state=False)
+    until(lambda: len(lines_of(folder / "tries")) == 2)
+    (folder / "go").touch()
+    until(lambda: "cannot delete the cluster" in ebb.run("status"))
+    until(lambda: (folder / "cleaned").exists() and ebb.logged("the cluster is deleted"))

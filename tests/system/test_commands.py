@@ -2,7 +2,7 @@ import json
 import sqlite3
 import subprocess
 
-from lab.base import EBB, throughout, until
+from lab.base import EBB, ROOT, throughout, until
 
 
 def test_help_version_and_usage(ebb):
@@ -87,6 +87,13 @@ def test_only_root_and_the_group_may_steer(ebb, folder):
     assert "permission denied" in status("nogroup").stderr
 
 
+def test_the_packaged_policy_starts_and_reloads(ebb):
+    packaged = (ROOT / "packaging/ebb.yaml").read_text()
+    ebb.write = lambda: ebb.policy_file.write_text("state_dir: state\n" + packaged)
+    ebb.start()
+    ebb.reload()
+
+
 def test_a_removed_pool_drains_even_across_a_restart_and_each_life_is_recorded(ebb, dask):
     ebb.start(dask.pool())
     dask.client.submit("a")
@@ -96,9 +103,8 @@ def test_a_removed_pool_drains_even_across_a_restart_and_each_life_is_recorded(e
     ebb.write()
     assert "ebb.yaml:1: name cannot change" in ebb.run("reload", code=2)
     ebb.policy["name"] = "head"
-    ebb.pool["scaler"] = {"type": "command", "start": ["true"], "stop": ["true"], "list": ["true"]}
-    ebb.write()
-    assert "could not stop" in ebb.run("reload", code=2)
+    ebb.policy_file.write_text("name: head\nstate_dir: state\npools:\n")
+    assert "pools: {}" in ebb.run("reload", code=2) and not ebb.logged("no longer in the policy")
 
     ebb.policy["pools"] = {}
     ebb.reload()

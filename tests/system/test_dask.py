@@ -22,7 +22,7 @@ FOUR = ["a", "b", "c", "d"]
     ],
     ids=str,
 )
-def test_d1_d2_from_zero_and_back_on_a_stock_scheduler(ebb, folder, options):
+def test_from_zero_and_back_on_a_stock_scheduler(ebb, folder, options):
     dask = Dask(folder, **options)
     ebb.start(dask.pool())
     dask.client.submit(*FOUR)
@@ -41,7 +41,7 @@ def test_d1_d2_from_zero_and_back_on_a_stock_scheduler(ebb, folder, options):
 
 
 @pytest.mark.parametrize("version", ["current", "debian"])
-def test_d3_results_move_to_the_one_worker_that_stays(ebb, folder, version):
+def test_results_move_to_the_one_worker_that_stays(ebb, folder, version):
     dask = Dask(folder, version)
     ebb.start(dask.pool(max=3, nanny=version == "debian"))
     short = [f"short{i:02}" for i in range(31)]
@@ -70,7 +70,7 @@ def test_results_are_not_packed_into_a_worker_too_small_for_them(ebb, dask):
     assert len(dask.client.workers()) == 2
 
 
-def test_d4_other_workers_count_and_are_never_retired(ebb, dask):
+def test_other_workers_count_and_are_never_retired(ebb, dask):
     for name in ("theirs-1", "theirs-2"):
         subprocess.Popen(dask.worker_command("--no-nanny", "--nthreads=1", f"--name={name}"), stderr=dask.log)
     until(lambda: len(dask.client.workers()) == 2)
@@ -110,7 +110,7 @@ def test_https_with_a_token_that_rotates(ebb, dask, folder):
     assert "secret" not in ebb.log() + ebb.explain()
 
 
-def test_c6_work_that_no_worker_gets_stops_the_starts(ebb, dask):
+def test_work_that_no_worker_gets_stops_the_starts(ebb, dask):
     ebb.start(dask.pool(max=2))
     dask.client.submit(*FOUR, resources={"GPU": 1})
     until(lambda: "needs something that ebb cannot see" in ebb.explain())
@@ -121,7 +121,7 @@ def test_c6_work_that_no_worker_gets_stops_the_starts(ebb, dask):
     assert ebb.started() == 3
 
 
-def test_c9_a_failed_drain_is_tried_again(ebb, folder):
+def test_a_failed_drain_is_tried_again(ebb, folder):
     dask = Dask(folder, api=True, shut=True)
     proxy = Proxy(dask.url)
     posts = lambda: proxy.requests.count("POST /api/v1/retire_workers")
@@ -134,7 +134,7 @@ def test_c9_a_failed_drain_is_tried_again(ebb, folder):
     assert posts() == 2 and ebb.logged("cannot drain")
 
 
-def test_c10_a_reload_applies_at_once_and_a_bad_one_not_at_all(ebb, dask):
+def test_a_reload_applies_at_once_and_a_bad_one_not_at_all(ebb, dask):
     ebb.start(dask.pool(grace="1h", min=3))
     until(lambda: len(ebb.workers(state="ready")) == 3)
     dask.client.submit("a")

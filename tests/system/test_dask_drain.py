@@ -1,4 +1,5 @@
 import socket
+import contextlib
 import struct
 import subprocess
 import threading
@@ -253,12 +254,14 @@ def message(frame):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_port_that_answers_wrongly_is_named_and_delays_no_start(ebb, dask, reply, complaint):
+def test_a_port_that_answers_wrongly_is_named_and_prevents_no_start(ebb, dask, reply, complaint):
     server, kept = socket.create_server(("127.0.0.1", 0)), []
 
     def serve():
-        kept.append(server.accept()[0])
-        kept[0].sendall(reply)
+        while True:
+            kept.append(server.accept()[0])
+            with contextlib.suppress(OSError):
+                kept[-1].sendall(reply)
 
     threading.Thread(target=serve, daemon=True).start()
     probe = dask.probe | {"drain_address": f"127.0.0.1:{server.getsockname()[1]}", "timeout": "1s"}

@@ -20,7 +20,7 @@ def ask(dask, route, token="plugin-secret", **arguments):
 
 
 @BOTH
-def test_d7_gpu_tasks_grow_only_the_gpu_shape_and_results_move(ebb, folder, version):
+def test_gpu_tasks_grow_only_the_gpu_shape_and_results_move(ebb, folder, version):
     dask = Dask(folder, version, plugin=True, prefix="/p")
     shapes = {
         "small": {"cores": 1, "price": 1},
@@ -87,7 +87,7 @@ def test_a_worker_that_is_paused_for_memory_is_no_capacity(ebb, folder, plugin):
     assert ebb.started() == 2
 
 
-def test_c1_no_task_runs_twice_while_ebb_drains_at_every_chance(ebb, folder):
+def test_no_task_runs_twice_while_ebb_drains_at_every_chance(ebb, folder):
     dask = Dask(folder, plugin=True)
     ebb.start(dask.pool(grace="0s", min=2, max=4, max_age="2s"))
     chance = random.Random(1)
@@ -99,7 +99,7 @@ def test_c1_no_task_runs_twice_while_ebb_drains_at_every_chance(ebb, folder):
 
 
 @pytest.mark.parametrize("options", [{}, {"plugin": True}, {"version": "debian"}], ids=str)
-def test_d5_a_client_gets_a_worker_and_tiny_tasks_no_more(ebb, folder, options):
+def test_a_client_gets_a_worker_and_tiny_tasks_no_more(ebb, folder, options):
     dask = Dask(folder, **options)
     ebb.start(dask.pool(max=1000, min_while_connected=1, scale_up={"per_minute": 30}))
     assert dask.client.eval("client.scatter(7, timeout=30).result()") == 7

@@ -68,18 +68,21 @@ def test_no_task_runs_twice_when_submits_race_drains(ebb, folder, version):
             f"submit_brief({name!r}, {chance.random() / 20}, workers={worker!r}, allow_other_workers=True)"
         )
 
+    even_lead = 0.03  # of the drain, at which it wins half of the races on this machine
     while len(raced) < RACES:
         victim = min(until(lambda: set(ebb.workers(state="ready", busy=False)) - set(raced)))
-        drain = subprocess.Popen(
-            [EBB, "drain", "work", victim, "-c", ebb.policy_file], stdout=subprocess.DEVNULL
-        )
-        time.sleep(chance.uniform(0, 0.06))
+        lead = even_lead + chance.uniform(-0.02, 0.02)
+        command = ["sh", "-c", f'sleep {max(0, -lead):.3f}; exec "$@"', "sh", EBB, "drain", "work", victim]
+        drain = subprocess.Popen([*command, "-c", ebb.policy_file], stdout=subprocess.DEVNULL)
+        time.sleep(max(0, lead))
         submit(victim, victim)
         raced.append(victim)
         # And one at some later stage of an earlier drain.
         submit(f"after-{victim}", chance.choice(raced[-8:]))
         assert drain.wait() == 0
-        landed += dask.client.eval(f"futures[{victim!r}].result(60)") == victim
+        has_landed = dask.client.eval(f"futures[{victim!r}].result(60)") == victim
+        landed += has_landed
+        even_lead += 0.01 if has_landed else -0.01
         if len(raced) % 10 == 0:
             dask.client.results()
             dask.client.release()

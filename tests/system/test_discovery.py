@@ -29,7 +29,7 @@ def countdown(ebb, tenant):
     )
 
 
-def test_d11_of_three_clusters_only_the_abandoned_one_is_deleted(ebb, space):
+def test_of_three_clusters_only_the_abandoned_one_is_deleted(ebb, space):
     tenants = [Tenant(space, name) for name in ("computing", "holding", "abandoned")]
     workers = [tenant.connect().add_own_worker() for tenant in tenants]
     bystander = {
@@ -121,7 +121,7 @@ def test_owners_tune_their_clusters_within_what_is_allowed(ebb, space):
     )
 
 
-def test_d12_a_stuck_cluster_from_a_chart_is_reported_and_deleted(ebb, space, folder):
+def test_a_stuck_cluster_from_a_chart_is_reported_and_deleted(ebb, space, folder):
     space.grant("ebb-workers")
     tenant = Tenant(space, "stuck", operator=False).connect()
     entry = space.discovery(scales=True, max=1, cleanup={"idle": "1h", "stuck": "4s"})
@@ -284,7 +284,7 @@ def test_anothers_worker_whose_results_cannot_move_works_on_after_a_cordon(ebb, 
     until(lambda: tenant.client.runs() == ["a", "b", "c"])
 
 
-def test_d10_a_slow_client_and_a_stalled_scheduler_are_not_idle(ebb, space, folder):
+def test_a_slow_client_and_a_stalled_scheduler_are_not_idle(ebb, space, folder):
     tenant = Tenant(space, "slow").connect()
     ebb.start(space.discovery(cleanup={"idle": "5s"}))
     throughout(10, lambda: not ebb.logged("deleting"))

@@ -31,7 +31,7 @@ FAULTS = {
 }
 
 
-def test_c2_a_broken_scheduler_gives_one_line_stops_nothing_and_delays_no_other_pool(ebb, dask):
+def test_a_broken_scheduler_gives_one_line_stops_nothing_and_delays_no_other_pool(ebb, dask):
     proxy = Proxy(dask.url)
     ebb.policy["pools"]["other"] = dask.pool(
         grace="0s", scaler={"type": "process", "command": ["sleep", "999"]}
@@ -66,7 +66,7 @@ def test_a_scheduler_that_is_down_holds_machines_until_give_up_after(ebb, dask, 
     assert len(ebb.logged("cannot read the scheduler")) == 1 and ebb.started() == 1
 
 
-def test_c3_slow_boots_are_not_doubled(ebb, dask, folder):
+def test_slow_boots_are_not_doubled(ebb, dask, folder):
     ebb.start(machines(dask, folder, before_start="until [[ -e go ]]; do sleep 0.1; done"))
     dask.client.submit("a", "b", "c")
     until(lambda: len(lines_of(folder / "starts")) == 3)
@@ -76,7 +76,7 @@ def test_c3_slow_boots_are_not_doubled(ebb, dask, folder):
     assert ebb.started() == 3
 
 
-def test_c4_a_failing_or_hanging_stop_is_retried_until_it_works(ebb, dask, folder):
+def test_a_failing_or_hanging_stop_is_retried_until_it_works(ebb, dask, folder):
     fail = 'tries=$(wc -l <stops); ((tries != 2)) || sleep 999; ((tries > 5)) || { echo "no: $API_TOKEN" >&2; exit 1; }'
     pool = machines(dask, folder, before_stop=fail, min=1)
     pool["scaler"] |= {"stop_timeout": "1s", "env": {"API_TOKEN": "hunter2hunter2"}}
@@ -92,7 +92,7 @@ def test_c4_a_failing_or_hanging_stop_is_retried_until_it_works(ebb, dask, folde
     assert ["sleep", "999"] not in processes().values()
 
 
-def test_c5_starts_that_hang_are_ended_then_stopped_and_the_pause_grows(ebb, dask, folder):
+def test_starts_that_hang_are_ended_then_stopped_and_the_pause_grows(ebb, dask, folder):
     check = "! pgrep -fx 'sleep 999' >>overlaps"
     ebb.start(
         machines(dask, folder, "setsid sleep 999", check, scale_up={"boot_timeout": "500ms", "retry": "1s"})

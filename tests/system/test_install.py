@@ -171,7 +171,7 @@ def test_the_rpms_program_runs_on_the_libraries_of_enterprise_linux_9(packages, 
     el9 = TOOLS / "el9"
     (glibc,) = el9.glob("*/sysroot/lib64")
     (loader,) = glibc.glob("ld-linux*")
-    program = [loader, "--inhibit-cache", "--library-path", f"{folder}/usr/lib64/ebb:{glibc}:{el9}/lib"]
+    program = [loader, "--inhibit-cache", "--library-path", f"{folder}/usr/lib/ebb:{glibc}:{el9}/lib"]
     program.append(folder / "usr/bin/ebb")
 
     def run(*arguments, **variables):

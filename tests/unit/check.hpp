@@ -8,7 +8,7 @@
 #include <catch2/catch.hpp>
 #endif
 
-#include "ebb/daemon/registry.hpp"
+#include "ebb/backends/registry.hpp"
 
 namespace ebb::test {
 
@@ -24,7 +24,7 @@ std::string error_of(const Function& function) {
 }
 
 inline policy::Policy parse_policy(const std::string& text) {
-  return policy::parse(text, "/etc/ebb/ebb.yaml", daemon::schema());
+  return policy::parse(text, "/etc/ebb/ebb.yaml", backends::schema());
 }
 
 }  // namespace ebb::test

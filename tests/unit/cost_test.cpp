@@ -1,5 +1,6 @@
 #include <boost/algorithm/string/replace.hpp>
 
+#include "check.hpp"
 #include "ebb/cost/price_text.hpp"
 #include "ebb/cost/tally.hpp"
 #include "property.hpp"
@@ -11,7 +12,7 @@ namespace {
 constexpr Millis a_minute = 60'000;
 constexpr Millis a_day = 24 * an_hour;
 
-cost::PricePoints prices_in(const std::string& text, const policy::PriceFeed& feed = {}) {
+PricePoints prices_in(const std::string& text, const policy::PriceFeed& feed = {}) {
   return cost::read_prices(text, "p.csv", feed, cost::Calendar("Europe/Berlin"));
 }
 
@@ -79,7 +80,7 @@ TEST_CASE("jobs pay for their shares, never more than the node, and a short life
 
 TEST_CASE("no way of cutting, grouping or updating changes a total") {
   CHECK(holds("totals", [] {
-    std::vector<cost::PricePoints> updates(static_cast<std::size_t>(pick(1, 5)));
+    std::vector<PricePoints> updates(static_cast<std::size_t>(pick(1, 5)));
     for (auto& update : updates) {
       for (int points = pick(1, 4); points > 0; --points) {
         const Millis time = Millis{pick(0, 40)} * an_hour;
@@ -112,7 +113,7 @@ TEST_CASE("no way of cutting, grouping or updating changes a total") {
 TEST_CASE("a price file reads the same however it was saved") {
   const std::string clean = "time,price\n2027-01-02T09:00:00Z,0.5\n2027-01-13T12:30:00Z,1.25\n";
   const auto expected = prices_in(clean);
-  CHECK(expected == cost::PricePoints{{1798880400000, 500'000'000}, {1799843400000, 1'250'000'000}});
+  CHECK(expected == PricePoints{{1798880400000, 500'000'000}, {1799843400000, 1'250'000'000}});
   for (const auto& text :
        Names{"\xef\xbb\xbf" + boost::replace_all_copy(clean, "\n", "\r\n"),
              boost::replace_all_copy(clean, "\n", "\r"),
@@ -145,7 +146,7 @@ TEST_CASE("AWS's zones are kept apart") {
   const std::string reply = R"({"SpotPriceHistory": [
       {"AvailabilityZone": "a", "InstanceType": "m", "SpotPrice": "0.25", "Timestamp": "2027-01-02T09:00:00+00:00"},
       {"AvailabilityZone": "b", "InstanceType": "m", "SpotPrice": "0.50", "Timestamp": "2027-01-02T09:00:00.000Z"}]})";
-  CHECK(prices_in(reply, {.zone = "b"}) == cost::PricePoints{{1798880400000, 500'000'000}});
+  CHECK(prices_in(reply, {.zone = "b"}) == PricePoints{{1798880400000, 500'000'000}});
   CHECK_HAS(error_of([&] { prices_in(reply); }), "set `zone` to one of a, b");
   CHECK_HAS(error_of([&] { prices_in(reply, {.instance_type = "x"}); }), "set `instance_type` to one of m");
 }
@@ -157,20 +158,22 @@ TEST_CASE("days and months follow the time zone, also into summer time") {
   CHECK(berlin.start_of_month(noon) == berlin.parse("2027-02-28T23:00Z"));
 }
 
-TEST_CASE(
-    "M1: endless demand stays within the budget, booting workers included, and idle workers make room") {
-  World world(
-      "max: 99, scale_down: {grace: 1h}, shapes: {small: {cores: 1, price: 1}, big: {cores: 8, price: 4}}");
-  world.budget = 10;
+TEST_CASE("endless demand stays within the budget, booting workers included, and idle workers make room") {
+  const auto within = [](int budget) {
+    return fmt::format(
+        "max: 99, budget: {{per_hour: {}}}, {}", budget,
+        "scale_down: {grace: 1h}, shapes: {small: {cores: 1, price: 1}, big: {cores: 8, price: 4}}");
+  };
+  World world(within(10));
   world.submit(300, 20s);
   world.run(5s);
   CHECK(std::pair(world.count("big"), world.count("small")) == std::pair(2, 2));
-  CHECK_HAS(world.explain(), "the budget allows no more workers");
-  world.budget = 2;
+  CHECK_HAS(world.explain(), "budget of 10 per hour allows no more workers");
+  world.reload(within(2));
   world.run(1min);
   CHECK(world.count("big") * 4 + world.count("small") == 2);
-  world.budget = 4;
-  world.scheduler.cancel_waiting();
+  world.reload(within(4));
+  world.cluster().scheduler.cancel_waiting();
   world.submit(1, 1h, {8 * one_core});
   world.run(1min);
   CHECK(std::pair(world.count("big"), world.count("small")) == std::pair(1, 0));

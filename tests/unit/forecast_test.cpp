@@ -1,3 +1,4 @@
+#include "check.hpp"
 #include "world.hpp"
 
 namespace ebb::test {
@@ -13,7 +14,7 @@ std::string learning(double wait_weight, const std::string& more = "max: 10") {
 void repeat(World& world, int times, Duration every) {
   world.read_every = 1min;
   for (int i = 0; i < times; ++i) {
-    world.submit({.pieces = 2}, 20s);
+    world.submit(world.cluster(), {.pieces = 2}, 20s);
     world.run(every);
   }
 }
@@ -38,7 +39,7 @@ TEST_CASE("auto keeps workers for work that comes back soon, says why, and remem
   World world(learning(20));
   repeat(world, 60, 70s);
   const bool keeps_state = GENERATE(true, false);
-  world.crash(keeps_state);
+  world.crash(world.daemons.front(), keeps_state, 0s);
   const auto starts = world.starts.size();
   repeat(world, 2, 70s);
   CHECK((world.starts.size() == starts) == keeps_state);
@@ -62,7 +63,8 @@ TEST_CASE("auto starts spares ahead of need, but only within the limits") {
   const auto [limits, budget, has_room] = GENERATE(
       table<std::string, double, bool>({{"max: 9", 9, true}, {"max: 3", 9, false}, {"max: 9", 3, false}}));
   World world(learning(500, limits));
-  world.budget = budget;
+  world.reload({{"work", "work", Layout::dask_with_plugin, learning(500, limits)}},
+               fmt::format("{{per_hour: {}}}", budget));
   repeat(world, 40, 1min);
   CHECK(contains(world.journal, "starting 2 small ahead of need: work for up to 2 workers") == has_room);
 }
@@ -81,10 +83,12 @@ TEST_CASE("auto keeps min, and a worker that is paid for anyway") {
 TEST_CASE("a forecast is stored whole, and other text gives a new one") {
   World world(learning(20));
   repeat(world, 30, 3min);
-  const Moment now{world.now, world.wall_at_zero + world.now.time_since_epoch()};
-  const std::string text = world.fleet().forecast("small").save(now);
-  CHECK(plan::Forecast::load(text, now).save(now) == text);
-  CHECK(plan::Forecast::load("2" + text, now).save(now) == plan::Forecast().save(now));
+  const Moment now = world.moment();
+  const std::string stored = world.daemons.front().store.pools.at("work").memory.forecasts.at("small");
+  const std::string text = forecast::Forecast::load(stored, now).save(now);
+  CHECK(text != forecast::Forecast().save(now));
+  CHECK(forecast::Forecast::load(text, now).save(now) == text);
+  CHECK(forecast::Forecast::load("2" + text, now).save(now) == forecast::Forecast().save(now));
 }
 
 TEST_CASE("wait_weight is positive, and only for auto") {

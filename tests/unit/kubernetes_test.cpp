@@ -1,8 +1,8 @@
 #include <fstream>
 
+#include "backends/kubernetes/client/objects.hpp"
+#include "backends/kubernetes/pods/pod_template.hpp"
 #include "check.hpp"
-#include "ebb/kube/objects.hpp"
-#include "ebb/scalers/pod_template.hpp"
 
 namespace ebb::test {
 namespace {
@@ -41,8 +41,8 @@ TEST_CASE("a shape sizes the pod and its worker together, wherever the flags sta
   shape.gpus = 1;
   const auto container = [&](const char* json) {
     const io::Json spec{{"containers", {io::Json::parse(json)}}};
-    return scalers::PodTemplate(spec, "").pod({{"name", "w"}, {"scheduler", "s"}},
-                                              shape)["spec"]["containers"][0];
+    return kube::PodTemplate(spec, "").pod({{"name", "w"}, {"scheduler", "s"}},
+                                           shape)["spec"]["containers"][0];
   };
   const auto split = container(
       R"({"name": "a", "command": ["dask", "worker", "--nthreads=9"], "args": ["--memory-limit", 1], "tty": true})");

@@ -1,8 +1,8 @@
-#include "probes/dask/messages.hpp"
+#include "backends/dask/messages.hpp"
 
+#include "backends/dask/port.hpp"
 #include "check.hpp"
 #include "ebb/io/msgpack.hpp"
-#include "probes/dask/port.hpp"
 
 namespace ebb::test {
 namespace {
@@ -14,11 +14,11 @@ using io::Json;
 
 TEST_CASE("a message is read as it was framed, and no part of one is") {
   const Json message{{"op", "identity"}, {"list", {1, -2, 0.5, nullptr, true, std::string(70'000, 'x')}}};
-  const std::string bytes = probes::dask::frame_message(message);
-  CHECK(probes::dask::read_length(bytes) == bytes.size() - 8);
-  CHECK(probes::dask::read_message(bytes.substr(8)) == message);
+  const std::string bytes = dask::frame_message(message);
+  CHECK(dask::read_length(bytes) == bytes.size() - 8);
+  CHECK(dask::read_message(bytes.substr(8)) == message);
   for (std::size_t size = 0; size < 60; ++size)
-    CHECK(!error_of([&] { probes::dask::read_message(bytes.substr(8, size)); }).empty());
+    CHECK(!error_of([&] { dask::read_message(bytes.substr(8, size)); }).empty());
 }
 
 TEST_CASE("tuple keys are kept as text, and pickles are never read") {
@@ -28,7 +28,7 @@ TEST_CASE("tuple keys are kept as text, and pickles are never read") {
 
 TEST_CASE("a shuffle counts from its first transfer until its barrier is released") {
   const auto shuffling = [](const char* barrier, const char* transfer) {
-    return probes::dask::read_shuffling(
+    return dask::read_shuffling(
         {{"shuffle-barrier", {{barrier, 1}}}, {"load-rechunk-transfer", {{transfer, 1}}}});
   };
   CHECK(!shuffling("waiting", "waiting"));
@@ -39,7 +39,7 @@ TEST_CASE("a shuffle counts from its first transfer until its barrier is release
 }
 
 TEST_CASE("a scheduler's address is read as Dask reads it") {
-  const auto text = [](const char* address) { return probes::dask::PortAddress::parse(address).text(); };
+  const auto text = [](const char* address) { return dask::PortAddress::parse(address).text(); };
   CHECK(text("head") == "tcp://head:8786");
   CHECK(text("head:80") == "tcp://head:80");
   CHECK(text("TLS://[::1]:9") == "tls://[::1]:9");

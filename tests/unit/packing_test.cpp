@@ -1,4 +1,4 @@
-#include "ebb/plan/packing.hpp"
+#include "plan/packing.hpp"
 
 #include <random>
 

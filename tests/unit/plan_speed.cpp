@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "check.hpp"
-#include "ebb/plan/planner.hpp"
+#include "ebb/engine/engine.hpp"
 
 namespace ebb::test {
 namespace {
@@ -42,14 +42,21 @@ TEST_CASE("the time of one plan", "[.plan_speed]") {
       "shapes: "
       "{{small: {{nodes: 'small-[0-{0}]', price: 1}}, big: {{nodes: 'big-[0-{0}]', price: 5}}}}}}}}",
       nodes));
-  plan::Fleet fleet("head", policy.pools.at(0), 1);
-  fleet.observe(crowded_cluster(nodes));
+  engine::Engine engine({engine::Mode::dry_run});
+  const Moment now{};
+  engine.handle({"", engine::event::Configure{"head", {}, "UTC", {{policy.pools.at(0), {}}}}}, now);
+  for (const auto& effect : engine.handle({"work", engine::event::Tick{}}, now)) {
+    if (const auto* read = std::get_if<engine::effect::Read>(&effect.what))
+      engine.handle({"work", engine::event::Polled{read->id, crowded_cluster(nodes)}}, now);
+  }
   for (int repeat = 0; repeat < 9; ++repeat) {
     const Instant began = std::chrono::steady_clock::now();
-    const auto plan = plan::make_plan(fleet, {}, Instant{});
+    engine.handle({"work", engine::event::SetHold{plan::Hold::none}}, now);
     fmt::print("{} nodes: {:.6f} s\n", nodes, to_seconds(std::chrono::steady_clock::now() - began));
-    CHECK(std::ssize(plan.start_order) == nodes / 4);
   }
+  const auto summary = engine.handle({"", engine::event::Exit{}}, now);
+  CHECK_HAS(std::get<engine::effect::Log>(summary.at(0).what).line.message,
+            fmt::format("up to {} workers", nodes / 4));
 }
 
 }  // namespace ebb::test

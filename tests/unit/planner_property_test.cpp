@@ -1,3 +1,4 @@
+#include "check.hpp"
 #include "property.hpp"
 #include "world.hpp"
 

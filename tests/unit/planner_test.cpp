@@ -1,3 +1,4 @@
+#include "check.hpp"
 #include "world.hpp"
 
 namespace ebb::test {
@@ -11,24 +12,24 @@ const std::string two_shapes =
 
 }  // namespace
 
-TEST_CASE("C1: work that lands as the grace ends keeps its worker, and the timer restarts") {
+TEST_CASE("work that lands as the grace ends keeps its worker, and the timer restarts") {
   World world(one_shape);
   world.submit(1, 1s);
   world.on_call = [&](Verb verb) {
     if (verb == Verb::drain && !contains(world.journal, "work has landed")) {
       world.submit(1, 5s);
-      world.scheduler.advance(world.now);
+      world.cluster().scheduler.advance(world.now);
     }
     return true;
   };
   world.run(70s);
   CHECK_HAS(world.journal, "work has landed");
-  CHECK(world.member(world.machines.begin()->first).gate == Gate::open);
+  CHECK(world.cluster().scheduler.find(world.machines.begin()->first)->member.gate == Gate::open);
   world.run(10s);
   CHECK(world.machines.empty());
 }
 
-TEST_CASE("C2: nothing stops while blind, and no timer runs") {
+TEST_CASE("nothing stops while blind, and no timer runs") {
   World world(one_shape);
   world.submit(1, 1s);
   world.run(21s);
@@ -41,28 +42,27 @@ TEST_CASE("C2: nothing stops while blind, and no timer runs") {
   CHECK(world.machines.empty());
 }
 
-TEST_CASE("C3, C7: work is counted once while its workers boot and as it starts") {
-  World world(one_shape, GENERATE(World::Layout::stock_dask, World::Layout::dask_with_plugin,
-                                  World::Layout::fixed_nodes));
+TEST_CASE("work is counted once while its workers boot and as it starts") {
+  World world(one_shape, GENERATE(Layout::stock_dask, Layout::dask_with_plugin, Layout::fixed_nodes));
   world.submit(3, 1h);
   world.run(1min);
   CHECK(world.starts.size() == 3);
 }
 
-TEST_CASE("C4, C9: a failed stop or drain is retried until it works") {
+TEST_CASE("a failed stop or drain is retried until it works") {
   const Verb failing = GENERATE(Verb::stop, Verb::drain);
   World world(one_shape);
   int failures = 0;
   world.on_call = [&](Verb verb) { return verb != failing || ++failures > 5; };
   world.submit(1, 1s);
   world.run(50s);
-  CHECK(world.fleet().workers().size() == 1);
+  CHECK(world.report().living == 1);
   world.run(20s);
   CHECK(failures == 6);
-  CHECK(world.fleet().workers().empty());
+  CHECK(world.report().living == 0);
 }
 
-TEST_CASE("C5: workers that hang are stopped at boot_timeout, and the pause doubles up to 10m") {
+TEST_CASE("workers that hang are stopped at boot_timeout, and the pause doubles up to 10m") {
   World world(one_shape + ", scale_up: {boot_timeout: 1m}");
   world.boot = 1000h;
   world.submit(1, 1s);
@@ -73,7 +73,7 @@ TEST_CASE("C5: workers that hang are stopped at boot_timeout, and the pause doub
   CHECK(world.stops == 8);
 }
 
-TEST_CASE("C6: work that is never placed gets no further starts") {
+TEST_CASE("work that is never placed gets no further starts") {
   World world(one_shape);
   world.submit(2, 1s, {one_core}, false);
   world.run(5min);
@@ -82,7 +82,7 @@ TEST_CASE("C6: work that is never placed gets no further starts") {
   CHECK_HAS(world.explain(), "the scheduler left that idle");
 }
 
-TEST_CASE("C8: starts that are no longer needed are cancelled after the grace") {
+TEST_CASE("starts that are no longer needed are cancelled after the grace") {
   World world(one_shape);
   world.submit(1, 1h);
   world.run(15s);
@@ -90,15 +90,16 @@ TEST_CASE("C8: starts that are no longer needed are cancelled after the grace") 
   world.submit(7, 1h);
   world.run(5s);
 
-  world.scheduler.cancel_waiting(1);
+  world.cluster().scheduler.cancel_waiting(1);
+  world.note_use(world.cluster());
   world.run(25s);
   CHECK(world.machines.size() == 8);
   world.run(10s);
   CHECK(world.machines.size() == 2);
-  CHECK(world.scheduler.busy_nodes() == 1);
+  CHECK(world.cluster().scheduler.busy_nodes() == 1);
 }
 
-TEST_CASE("C10: a reload applies at once, and a lower max kills nothing") {
+TEST_CASE("a reload applies at once, and a lower max kills nothing") {
   World world("max: 5, min: 5, scale_down: {grace: 1h}, shapes: {small: {cores: 1}}");
   world.submit(3, 1min);
   world.run(20s);

@@ -1,8 +1,8 @@
 #include <boost/algorithm/string/replace.hpp>
 
+#include "backends/dask/arguments.hpp"
 #include "check.hpp"
 #include "ebb/policy/command_line.hpp"
-#include "ebb/scalers/dask_arguments.hpp"
 
 namespace ebb::test {
 namespace {
@@ -73,14 +73,14 @@ TEST_CASE("a policy past a limit is refused") {
   CHECK_HAS(error_of([&] { parse_policy(bomb); }), "100000 values");
   CHECK_HAS(error_of([] { parse_policy("a: &a [*a]"); }), "deeper than 32");
   CHECK_HAS(error_of([] { parse_policy(std::string(5000, '[')); }), "deeper than 32");
-  CHECK_HAS(error_of([] { policy::load("/dev/zero", daemon::schema()); }), "larger than 1MiB");
+  CHECK_HAS(error_of([] { policy::load("/dev/zero", backends::schema()); }), "larger than 1MiB");
 }
 
 TEST_CASE("anchors and merge keys share settings, and a stored pool reads back") {
   const auto policy = parse_policy(boost::replace_first_copy(clean_policy, "work:", "work: &base") +
                                    "  more: {<<: *base, max: 9}\n");
   const auto& more = *policy.pools.at(1);
-  const auto again = policy::parse_pool(more.name, more.definition, more.file, daemon::schema());
+  const auto again = policy::parse_pool(more.name, more.definition, more.file, backends::schema());
   CHECK(again->max == 9);
   CHECK(again->shapes.at(0).version == policy.pools[0]->shapes[0].version);
 }
@@ -89,7 +89,7 @@ TEST_CASE("every example policy is valid") {
   int examples = 0;
   for (const auto& file : std::filesystem::recursive_directory_iterator(EBB_SOURCE_DIR "/config")) {
     if (file.path().filename() != "ebb.yaml") continue;
-    CHECK(error_of([&] { policy::load(file, daemon::schema()); }).empty());
+    CHECK(error_of([&] { policy::load(file, backends::schema()); }).empty());
     ++examples;
   }
   CHECK(examples >= 4);
@@ -105,7 +105,7 @@ TEST_CASE("a Dask worker gets its name and size, however its flags are spelt") {
   shape.size = {4000, 1000};
   const auto fitted = [&](std::string_view command) {
     const auto parts = words(command);
-    return join(scalers::fit_dask_worker({parts.begin(), parts.end()}, "w", shape), " ");
+    return join(dask::fit_dask_worker({parts.begin(), parts.end()}, "w", shape), " ");
   };
   CHECK(fitted("dask worker a") == "dask worker a --name w --nthreads 4 --memory-limit 1000");
   CHECK(fitted("/bin/dask-worker --nthreads=1 --memory-limit 1GB --name=x --nworkers 2") ==

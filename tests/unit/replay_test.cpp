@@ -12,12 +12,12 @@ const std::string ten_minutes = "scale_down: {grace: 10m}, shapes: {node: {cores
 const std::string learnt_grace =
     "max: 1000, scale_down: {grace: auto, wait_weight: 100}, shapes: {node: {cores: 2}}";
 
-sim::Site site_of(const std::string& pool) {
+sim::SimulatedPool site_of(const std::string& pool) {
   const auto policy = parse_policy(
       "pools: {work: {probe: {type: dask, url: 'http://x'}, "
       "scaler: {type: command, start: [x], stop: [x], list: [x]}, " +
       pool + "}}");
-  return sim::make_site(policy, *policy.pools.at(0));
+  return sim::make_simulated_pool(policy, *policy.pools.at(0));
 }
 
 sim::Job job(Duration submitted, Duration length, int processors, std::int64_t gibibytes = 0) {
@@ -87,11 +87,10 @@ TEST_CASE("decisions up to a moment do not depend on the trace after it") {
   const auto decisions = [&](const std::vector<sim::Job>& trace) {
     std::pair<Names, Names> before_and_after;
     sim::Setup setup{3min, true};
-    setup.on_action = [&](WallTime at, const Action& action) {
+    setup.on_call = [&](WallTime at, const engine::effect::Call& call) {
       const Millis time = at.time_since_epoch() / 1ms;
       (time <= moment ? before_and_after.first : before_and_after.second)
-          .push_back(fmt::format("{} {} {} {}", time, static_cast<int>(action.verb),
-                                 join(action.workers, " "), action.reason));
+          .push_back(fmt::format("{} {} {}", time, std::to_underlying(call.verb), join(call.workers, " ")));
     };
     sim::replay({trace, {}}, site_of(learnt_grace), setup);
     return before_and_after;

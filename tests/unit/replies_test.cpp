@@ -1,10 +1,11 @@
+#include "backends/dask/replies.hpp"
+
 #include <boost/algorithm/string/replace.hpp>
 
+#include "backends/slurm/client/command_output.hpp"
 #include "check.hpp"
 #include "ebb/cost/price_text.hpp"
-#include "ebb/pool/pacer.hpp"
-#include "ebb/probes/dask_replies.hpp"
-#include "ebb/slurm/command_output.hpp"
+#include "ebb/runtime/pacer.hpp"
 
 namespace ebb::test {
 namespace {
@@ -16,7 +17,6 @@ std::string fixture(const std::string& name) {
 }  // namespace
 
 TEST_CASE("the replies of both Dask versions read the same") {
-  namespace dask = probes::dask;
   const std::string prefix = GENERATE("dask/2022.12.1-", "dask/2026.8.0-");
   const auto metrics = dask::read_metrics(fixture(prefix + "metrics-busy.txt")).value();
   CHECK(metrics == dask::Counts{.runnable = 1,
@@ -73,7 +73,7 @@ TEST_CASE("whether a job takes whole nodes is read from the field that its relea
 TEST_CASE("the workers page's times are read in each of Dask's spellings") {
   const auto silence = [](const char* text) {
     const auto html = boost::replace_all_copy(fixture("dask/2026.8.0-workers.html"), "229.91 ms", text);
-    return probes::dask::read_workers_page(html).rows.at(0).silent_for;
+    return dask::read_workers_page(html).rows.at(0).silent_for;
   };
   CHECK((silence("20m 34s") == 1234s && silence("3hr 25m") == 205min && silence("1.50 s") == 1500ms));
   CHECK((silence("-1e30 us") == 0s && silence("3000d 6hr") == 24h));
@@ -93,7 +93,7 @@ TEST_CASE("generic resources and arrays read in all their spellings") {
 }
 
 TEST_CASE("polling takes 2% of a scheduler's time, and one stall does not slow it") {
-  pool::Pacer pacer;
+  runtime::Pacer pacer;
   Instant now{};
   Duration load{};
   for (; now < Instant{1h}; load += 30ms) {

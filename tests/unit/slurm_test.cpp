@@ -1,7 +1,7 @@
+#include "backends/slurm/client/json_output.hpp"
+#include "backends/slurm/probe/check.hpp"
+#include "backends/slurm/probe/snapshot.hpp"
 #include "check.hpp"
-#include "ebb/slurm/json_output.hpp"
-#include "probes/slurm/check.hpp"
-#include "probes/slurm/snapshot.hpp"
 
 namespace ebb::test {
 namespace {
@@ -11,10 +11,10 @@ struct Site {
   Observation observe(const std::vector<slurm::Job>& jobs = {}) {
     snapshot.nodes = {node};
     snapshot.now.wall = WallTime{1h};
-    snapshot.queue = probes::slurm::Queue({"main"}, snapshot.now);
+    snapshot.queue = slurm::Queue({"main"}, snapshot.now);
     for (const auto& job : jobs) snapshot.queue.add(job);
     snapshot.queue.close();
-    return probes::slurm::observe(snapshot, pool, {"head", "work", machines}, "ebb-closed-work");
+    return slurm::observe(snapshot, pool, {"head", "work", machines}, "ebb-closed-work");
   }
   Member member(std::string state, Names flags, std::string reason = "") {
     node.state = std::move(state);
@@ -25,7 +25,7 @@ struct Site {
   std::string findings(slurm::Record settings) {
     snapshot.configuration.settings = std::move(settings);
     std::string text;
-    for (const auto& finding : probes::slurm::check_configuration(snapshot, pool, machines, {"n1"}))
+    for (const auto& finding : slurm::check_configuration(snapshot, pool, machines, {"n1"}))
       text += finding.text + "\n";
     return text;
   }
@@ -33,13 +33,13 @@ struct Site {
   slurm::Node node = slurm::nodes_in(io::Json::parse(R"({"nodes": [{"name": "n1", "state": "idle",
       "state_flags": ["POWERED_DOWN"], "cpus": 2, "alloc_cpus": 0, "real_memory": 4096, "partitions": ["main"]}]})"))
                          .at(0);
-  probes::slurm::PoolNodes pool{
+  slurm::PoolNodes pool{
       "head",
       parse_policy("pools: {work: {probe: {type: slurm}, scaler: {type: command, start: [x], stop: [x]}, "
                    "max: 1, shapes: {small: {nodes: n1}}}}")
           .pools.at(0)};
-  probes::slurm::Operator machines = probes::slurm::Operator::ebb;
-  probes::slurm::Snapshot snapshot;
+  slurm::Operator machines = slurm::Operator::ebb;
+  slurm::Snapshot snapshot;
 };
 
 slurm::Job waiting_for(const std::string& reason) {

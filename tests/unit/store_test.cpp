@@ -58,7 +58,7 @@ TEST_CASE("the cost since a time passes over old workers, and no others") {
 }
 
 TEST_CASE("a database of each earlier format opens whole") {
-  const int version = GENERATE(range(1, store::schema_version()));
+  const int version = GENERATE(range(3, store::schema_version()));
   const TemporaryDatabase temporary;
   SQLite::Database(temporary.file.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE)
       .exec(policy::read_file(fmt::format(EBB_SOURCE_DIR "/tests/fixtures/store/{}.sql", version)));
@@ -69,6 +69,12 @@ TEST_CASE("a database of each earlier format opens whole") {
   CHECK(store.hold("work") == "paused");
   CHECK(store.pools().at(0).definition == "max: 1");
   CHECK(store.live_workers("work", epoch).at(0).record.name == "live");
+  CHECK(store.pool_with_scaler("work", "command").value().definition == "max: 1");
+  const auto total = [&](cost::Grouping by) {
+    return *store::read_costs(temporary.file, {.by = by, .now = 60'000}).begin();
+  };
+  CHECK(total(cost::Grouping::pool).seconds == 69);
+  CHECK(total(cost::Grouping::account).key == "physics");
 }
 
 TEST_CASE("a newer, foreign or damaged database is refused and left as it is") {

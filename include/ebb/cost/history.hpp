@@ -8,15 +8,14 @@
 
 namespace ebb::cost {
 
-using PricePoints = std::map<Millis, Price>;
-
-// A shape's price over time. Each point holds until the next, and the earliest also before it.
+// A price over time.
 class History {
  public:
   // Returns the points that are news. One for a known time corrects it.
   PricePoints merge(const PricePoints& points);
 
   [[nodiscard]] std::optional<Price> at(Millis time) const;
+  [[nodiscard]] std::optional<Millis> next_change(Millis time) const;
   [[nodiscard]] Money cost(Millis from, Millis to) const {
     return to > from ? integral(to) - integral(from) : 0;
   }

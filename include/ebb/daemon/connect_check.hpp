@@ -3,12 +3,12 @@
 #include <map>
 
 #include "ebb/policy/policy.hpp"
-#include "ebb/pool/context.hpp"
+#include "ebb/runtime/context.hpp"
 
 namespace ebb::daemon {
 
 // Tries each pool's probe and scalers, all at once, and changes nothing. By pool.
-std::map<std::string, pool::Findings> check_connections(const policy::Policy& policy);
+std::map<std::string, runtime::Findings> check_connections(const policy::Policy& policy);
 // Opens all that the policy's pools hold closed in their schedulers.
 void release_nodes(const policy::Policy& policy);
 

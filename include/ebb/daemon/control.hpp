@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "ebb/io/async.hpp"
 #include "ebb/io/json.hpp"
 
 // The control socket: one line of JSON each way. A reply with an "error" has an "exit" code too.
@@ -14,7 +15,7 @@ class BadRequest : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-using Handler = std::function<io::Json(const io::Json& request)>;
+using Handler = std::function<io::Task<io::Json>(const io::Json& request)>;
 
 // Only root, the daemon's account and its group can connect. Throws Failure.
 void serve_control(const std::filesystem::path& state_dir, Handler handler);

@@ -13,8 +13,7 @@
 
 // The one event loop of the process.
 //
-// g++ 12 miscompiles a statement that both awaits and holds braces, a lambda or `?:`. Name such values first.
-// It also miscompiles an await in a condition, in a coroutine that declares no variable at its top level.
+// GCC may skip the destructor in `auto [a, b] = co_await ...` (its bug 124584). Name the result first.
 namespace ebb::io {
 
 template <class Result = void>
@@ -25,6 +24,8 @@ Moment moment();
 
 // Runs the task alongside the caller. An exception that escapes it is a bug, and ends run_loop().
 void spawn(Task<> task);
+// Calls the function from the loop, soon. Any thread may.
+void post(std::function<void()> function);
 void run_loop();
 void stop_loop();
 // Runs the loop until the task has ended.

@@ -71,6 +71,8 @@ class Child {
   Exit exit_;
 };
 
+// Readable once the process has ended. Empty if it is gone already.
+Descriptor watch_process(pid_t id);
 // Throws Failure if the command cannot run, overruns its time, or prints too much.
 Task<Exit> run(Command command);
 // Also throws if it does not exit with 0.

@@ -32,7 +32,7 @@ void release_kept(const Kept& kept);
 // Whether its keeper lives and has not been released.
 bool is_held(const Kept& kept);
 // Those with all the given tags.
-std::vector<Kept> find_kept(const Environment& tags);
+Task<std::vector<Kept>> find_kept(Environment tags);
 
 // The program's name when it runs as a keeper, and its main function then.
 inline constexpr std::string_view keeper_name = "ebb-keeper";

@@ -13,4 +13,10 @@ bool is_service();
 void notify_service_manager(const std::string& state);
 std::optional<Duration> watchdog_limit();
 
+// Without its domain.
+std::string host_name();
+// Each is empty if it cannot be read.
+std::string machine_id();
+std::string boot_id();
+
 }  // namespace ebb::io

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,8 @@ using Price = std::int64_t;
 using Money = __int128_t;
 // Since 1970.
 using Millis = std::int64_t;
+// Each price holds until the next, and the earliest also before it.
+using PricePoints = std::map<Millis, Price>;
 
 inline constexpr Price price_of_one = 1'000'000'000;
 inline constexpr Millis an_hour = 3'600'000;

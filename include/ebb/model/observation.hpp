@@ -68,8 +68,9 @@ struct Member {
   bool rejected = false;  // the scheduler does not accept the machine
   Instant reserved_from = never;
   Instant heard_at = long_ago;
-  std::string note{};  // why it is fenced
-  std::string host{};  // its address, where the scheduler tells it
+  Instant booted_at = long_ago;  // where the scheduler tells it
+  std::string note{};            // why it is fenced
+  std::string host{};            // its address, where the scheduler tells it
 };
 
 // A remark for the admin that holds for a while. It is logged when its key first appears.

@@ -29,7 +29,7 @@ std::optional<double> to_number(std::string_view text);
 
 // "1 job", "2 jobs".
 std::string counted(std::int64_t count, std::string_view noun);
-// One line without control characters, which could forge a log line or drive a terminal.
+// One line of valid UTF-8, with nothing that could forge a log line or drive a terminal.
 std::string printable(std::string_view text);
 // Outside text made fit for a message: printable and short.
 std::string excerpt(std::string_view text, std::size_t limit = 200);

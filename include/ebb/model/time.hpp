@@ -13,6 +13,12 @@ using WallTime = std::chrono::system_clock::time_point;
 
 inline constexpr Instant never = Instant::max();
 inline constexpr Instant long_ago = Instant{-24h * 365 * 100};
+inline constexpr Duration forever = Duration::max();
+
+// A sum that stays `never`.
+inline Instant after(Instant time, Duration wait) {
+  return time == never || wait == forever ? never : time + wait;
+}
 
 inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 inline Duration from_seconds(double seconds) {

@@ -23,13 +23,16 @@ enum class Use : std::uint8_t { busy, holding, stuck, connected, empty };
 
 std::string_view name_of(Use use);
 
+// How far the deletion of a cluster has come. The store holds these as numbers.
+enum class Removal : std::uint8_t { none, done, begun };
+
 // How long a cluster has been left alone. Only time in which ebb could tell is counted.
 struct UsageTimers {
   Use use = Use::busy;
   std::string signature;
   Duration unchanged_for{};
   Duration silent_for{};
-  bool cleaned_up = false;
+  Removal removal = Removal::none;
 };
 
 }  // namespace ebb

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ebb/model/money.hpp"
 #include "ebb/model/time.hpp"
 
 namespace ebb {
@@ -25,7 +27,6 @@ enum class Phase : std::uint8_t { queued, boot, busy, idle };
 
 std::string_view name_of(WorkerState state);
 std::string_view name_of(Phase phase);
-bool may_move(WorkerState from, WorkerState to);
 
 // What is kept of a worker across restarts.
 struct WorkerRecord {
@@ -41,8 +42,9 @@ struct WorkerRecord {
   bool listed = false;       // its scaler has listed it at least once
   std::string must_leave{};  // why it goes as soon as its work allows
   Instant requested_at{};
-  Duration minimum{};   // that it is billed for
-  std::string space{};  // its Kubernetes namespace
+  Duration minimum{};    // that it is billed for
+  std::string space{};   // its namespace, where its provider has those
+  std::string tariff{};  // empty if it costs what its shape does
 };
 
 // A step in a worker's life, for the store. A worker that is gone ended `at`.
@@ -53,6 +55,12 @@ struct WorkerChange {
   bool estimated = false;
 };
 
+// What a worker really costs, where that is not its shape's price. Workers with one name share the prices.
+struct Tariff {
+  std::string name;  // begins with '@', unlike a shape's
+  PricePoints prices;
+};
+
 // A worker as its scaler sees it.
 struct Listed {
   std::string name;
@@ -60,12 +68,15 @@ struct Listed {
   bool provisional = false;  // known only from a call under way, so the next list may well leave it out
   bool queued = false;       // it waits for its provider, and neither boots nor costs yet
   bool stopping = false;
-  bool ended = false;        // it will never work again, and only its remains are left
-  bool vanished = false;     // it ended at some time since the last list
-  bool failed = false;       // it ended by a fault of its own
-  std::string problem{};     // why it ended, or why it does not come up
-  std::string must_leave{};  // why its provider wants it gone
-  std::string remark{};      // for `explain`
+  bool ended = false;           // it will never work again, and only its remains are left
+  bool vanished = false;        // it ended at some time since the last list
+  bool failed = false;          // it ended by a fault of its own
+  std::string problem{};        // why it ended, or why it does not come up
+  std::string must_leave{};     // why its provider wants it gone
+  Instant leave_by = never;     // when its provider takes it, work or not
+  bool is_unprotected = false;  // its scaler has something to repair
+  std::shared_ptr<const Tariff> tariff{};
+  std::string remark{};  // for `explain`
   std::string space{};
 };
 
@@ -87,6 +98,8 @@ struct StartResult {
   Outcome outcome = Outcome::accepted;
   std::string problem{};
   std::string address{};
+  bool costs = true;  // not while it waits in its provider's queue, nor if it never got there
+  std::shared_ptr<const Tariff> tariff{};
 };
 
 }  // namespace ebb

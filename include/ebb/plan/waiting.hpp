@@ -4,11 +4,24 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ebb/model/backoff.hpp"
 #include "ebb/model/observation.hpp"
-#include "ebb/plan/backoff.hpp"
-#include "ebb/plan/plan.hpp"
+#include "ebb/plan/reason.hpp"
 
 namespace ebb::plan {
+
+// Where the copies of one demand stand.
+struct DemandStatus {
+  int on_ready = 0;
+  int on_starting = 0;  // those asked for in this plan included
+  int unmet = 0;
+  int stuck = 0;
+  Obstacle obstacle = Obstacle::none;
+
+  // The scheduler has had its time to use the capacity that seems to fit, and has not.
+  bool doubt_shared_capacity = false;
+  std::string_view ignored_worker{};
+};
 
 // What is remembered of one demand while it waits.
 struct Waiting {
@@ -31,8 +44,8 @@ class WaitingList {
  public:
   // `blind` is how long the scheduler could not be seen before this observation.
   void update(const Observation& observation, Duration blind);
-  // Learns from the fates of the latest observation's demand.
-  void note(const std::vector<Fate>& fates, Instant now);
+  // Learns from where the latest observation's demand stands.
+  void note(const std::vector<DemandStatus>& statuses, Instant now);
   // Forgets which work was set aside.
   void judge_afresh();
   // By index into the latest observation's demand.

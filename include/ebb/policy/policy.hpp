@@ -21,7 +21,9 @@ struct ScalerSettings;
 struct ProbeSettings {
   virtual ~ProbeSettings() = default;
 
-  std::string identity;  // which scheduler this is
+  std::string identity;        // which scheduler this is
+  std::string cluster;         // whose nodes the pool pays for, as ScalerSettings::runs_on names it
+  std::string sample_address;  // for a check, like those that workers dial
   Duration interval = 100ms;
   std::optional<Duration> give_up_after;
   bool reports_usage = false;
@@ -39,8 +41,9 @@ struct ScalerSettings {
   std::string definition;                    // the section's text
   std::optional<Duration> list_every = 30s;  // nothing if it cannot list
   bool list_is_exact = false;                // a worker that it has listed and now leaves out has ended
-  bool has_queue = false;                    // its workers may wait before they boot
-  bool lists_past_workers = false;           // one that it lists as ended has left nothing to clear away
+  int at_once = 64;                          // the most calls that run together
+  std::string runs_on;  // the cluster whose nodes its workers take, if they are no machines of their own
+  bool lists_past_workers = false;  // one that it lists as ended has left nothing to clear away
   bool checks_readiness = false;  // a machine may join before its start has succeeded, and must not work then
   bool stops_at_once = false;     // its stop reaches a worker sooner than a new client could
 };
@@ -170,6 +173,7 @@ struct Policy {
   std::string timezone = "UTC";
   std::optional<Budget> budget;
   std::vector<std::shared_ptr<const Pool>> pools;
+  std::optional<int> bare_pools_line;  // where nothing follows `pools:`, as in a file that was cut off
 };
 
 }  // namespace ebb::policy

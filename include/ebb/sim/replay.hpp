@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "ebb/model/action.hpp"
-#include "ebb/sim/site.hpp"
+#include "ebb/engine/effects.hpp"
+#include "ebb/sim/simulated_pool.hpp"
 
 namespace ebb::sim {
 
@@ -12,7 +12,7 @@ struct Setup {
   bool exclusive = false;  // a job takes whole workers, and its memory is ignored
   // These are called if they are set.
   std::function<void(std::size_t jobs_submitted)> on_progress{};
-  std::function<void(WallTime, const Action&)> on_action{};
+  std::function<void(WallTime, const engine::effect::Call&)> on_call{};
 };
 
 // Means over one stretch of a replay, in workers.
@@ -40,7 +40,7 @@ struct Outcome {
   Timeline timeline;
 };
 
-// Runs the real fleet and planner on the jobs, against a simulated scheduler and provider. Throws Failure.
-Outcome replay(const Trace& trace, const Site& site, const Setup& setup);
+// Runs the engine on the jobs, against a simulated scheduler and provider. Throws Failure.
+Outcome replay(const Trace& trace, const SimulatedPool& simulated, const Setup& setup);
 
 }  // namespace ebb::sim

@@ -18,7 +18,7 @@ struct Sweep {
 
 // Replays the trace under a range of rules for scaling down, on all cores. `on_trial` is told how many are
 // done, and of how many.
-Sweep sweep(const Trace& trace, const Site& site, const Setup& setup,
+Sweep sweep(const Trace& trace, const SimulatedPool& simulated, const Setup& setup,
             const std::function<void(std::size_t, std::size_t)>& on_trial);
 
 }  // namespace ebb::sim

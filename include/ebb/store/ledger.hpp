@@ -5,7 +5,7 @@
 
 namespace ebb::store {
 
-// By the pool's entry in the policy, and shape.
+// By the pool's entry in the policy, and shape or tariff.
 using Prices = std::map<std::pair<std::string, std::string>, cost::History>;
 
 Prices read_prices(SQLite::Database& database);

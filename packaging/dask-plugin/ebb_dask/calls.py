@@ -1,4 +1,4 @@
-"""The calls that ebb drains with. Most are the scheduler's own, for when its port cannot be reached."""
+"""The calls for ebb's drains and its lease. Most are the scheduler's own, for when its port is shut."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ class Calls:
             self.show_stacks,
             self.stay_away,
             self.bar,
+            self.get_metadata,
+            self.set_metadata,
         ]
         self.by_name = {call.__name__: call for call in calls}
 
@@ -64,6 +66,12 @@ class Calls:
             for address, worker in self.scheduler.workers.items()
         }
         return {"address": self.scheduler.address, "workers": workers}
+
+    async def get_metadata(self, keys: list[str], default: str) -> Any:
+        return self.scheduler.get_metadata(list(keys), default)
+
+    async def set_metadata(self, keys: list[str], value: str) -> None:
+        self.scheduler.set_metadata(keys=list(keys), value=value)
 
     async def workers_to_close(self, n: int) -> list[str]:
         return list(self.scheduler.workers_to_close(n=n))

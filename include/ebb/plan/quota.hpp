@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "ebb/model/time.hpp"
+
+namespace ebb::plan {
+
+inline constexpr double endless = std::numeric_limits<double>::infinity();
+
+// One limit that several pools may share, as one of them finds it.
+struct Quota {
+  enum class Scope : std::uint8_t { entry, overall };
+  enum class Measure : std::uint8_t { workers, per_hour, per_day, per_month };
+
+  Scope scope = Scope::entry;
+  Measure measure = Measure::workers;
+  double amount = 0;
+  double used = 0;
+  bool is_known = true;   // not until all who share it have found out what they use
+  double excess = 0;      // the part of `room` that this pool must give up
+  Instant until = never;  // when it runs low, runs out or is renewed
+
+  static constexpr double warning_share = 0.8;
+
+  [[nodiscard]] bool counts_workers() const { return measure == Measure::workers; }
+  // What is spent in a period stays spent, whatever stops.
+  [[nodiscard]] bool adds_up() const { return measure >= Measure::per_day; }
+  // In workers, or else in money for an hour.
+  [[nodiscard]] double room() const {
+    if (!adds_up()) return amount - used;
+    return used < amount ? endless : -endless;
+  }
+};
+using Quotas = std::vector<Quota>;
+
+}  // namespace ebb::plan

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ebb/engine/effects.hpp"
+#include "ebb/runtime/lease_store.hpp"
+
+namespace ebb::runtime {
+
+class Runtime;
+
+// Looks for the clusters of one entry, and tells the engine of each with a Found event.
+class Discovery : public LeaseStore {
+ public:
+  // One that has been removed lets go of all that it holds.
+  virtual void set_policy(engine::PoolPolicy policy) = 0;
+  virtual void close() = 0;
+};
+
+// A `probe` section that finds schedulers instead of naming one.
+struct DiscoveryRecipe : policy::ProbeSettings {
+  [[nodiscard]] virtual std::shared_ptr<Discovery> open(Runtime& runtime,
+                                                        engine::PoolPolicy policy) const = 0;
+  [[nodiscard]] virtual Task<Findings> check(Context context, engine::PoolPolicy policy) const = 0;
+};
+
+}  // namespace ebb::runtime

@@ -1,0 +1,104 @@
+#include "space.hpp"
+
+#include <algorithm>
+
+namespace ebb::discovery {
+namespace {
+
+// The scheduler's container is one that declares a port of Dask's. If none does, it may be any.
+template <class Test>
+bool scheduler_status_is(const Json& pod, const Test& test) {
+  Names declaring;
+  for (const auto& port : kube::list_at(pod, {"spec", "ports"})) {
+    const Json& number = kube::at(port, {"containerPort"});
+    if (number == 8786 || number == 8787) declaring.push_back(kube::text_at(port, {"container"}));
+  }
+  return std::ranges::any_of(kube::list_at(pod, {"status", "containerStatuses"}), [&](const Json& status) {
+    return (declaring.empty() || contains(declaring, kube::text_at(status, {"name"}))) && test(status);
+  });
+}
+
+}  // namespace
+
+Scope::Scope(const std::shared_ptr<kube::Client>& client, const std::string& name,
+             const std::function<void()>& changed)
+    : services(kube::Watch::shared(client, kube::services, name)),
+      pods(kube::Watch::shared(client, kube::pods, name)),
+      clusters(kube::Watch::shared(client, dask_clusters, name)),
+      autoscalers(kube::Watch::shared(client, dask_autoscalers, name)) {
+  for (const auto& watch : {services, clusters, autoscalers})
+    listeners.push_back(watch->listen([changed](const Json&) { changed(); }));
+}
+
+void Scope::require_current() const {
+  for (const auto& watch : {services, pods, clusters, autoscalers}) watch->require_current();
+}
+
+Task<> Scope::settled() const {
+  const std::array watches{services, pods, clusters, autoscalers};
+  for (const auto& watch : watches) co_await watch->settled();
+}
+
+bool is_ready(const Json& pod) {
+  return kube::text_at(kube::condition(pod, "Ready"), {"status"}) == "True" && !kube::is_terminating(pod);
+}
+
+bool scheduler_runs(const Json& pod) {
+  return scheduler_status_is(
+      pod, [](const Json& status) { return kube::at(status, {"state", "running"}).is_object(); });
+}
+
+bool scheduler_is_ready(const Json& pod) {
+  return scheduler_status_is(pod, [](const Json& status) { return kube::at(status, {"ready"}) == true; });
+}
+
+Space::Space(const Scope& scope, std::string name) : scope_(scope), name_(std::move(name)) {
+  for (const Json& pod : scope.pods->in(name_)) {
+    for (const auto& [key, value] : kube::labels_of(pod))
+      by_label_[fmt::format("{}={}", key, value)].push_back(&pod);
+    if (kube::text_at(pod, {"status", "phase"}) == "Running" &&
+        kube::at(pod, {"spec", "hostNetwork"}) != true) {
+      by_address_[kube::text_at(pod, {"status", "podIP"})] = &pod;
+    }
+  }
+  for (const Json& autoscaler : scope.autoscalers->in(name_))
+    autoscalers_[kube::text_at(autoscaler, {"spec", "cluster"})] = &autoscaler;
+}
+
+std::vector<const Json*> Space::pods_labelled(const std::string& key, const std::string& value) const {
+  const auto found = by_label_.find(key + "=" + value);
+  return found == by_label_.end() ? std::vector<const Json*>() : found->second;
+}
+
+const Json* Space::pod_at(const std::string& address) const {
+  const auto found = by_address_.find(address);
+  return found == by_address_.end() ? nullptr : found->second;
+}
+
+ClusterObjects Space::objects_of(const Json& service) const {
+  ClusterObjects objects{&service, {}};
+  const kube::Labels selector = kube::map_at(service, {"spec", "selector"});
+  const std::vector<const Json*>* fewest = nullptr;
+  static const std::vector<const Json*> none;
+  for (const auto& [key, value] : selector) {
+    const auto found = by_label_.find(fmt::format("{}={}", key, value));
+    const auto* pods = found == by_label_.end() ? &none : &found->second;
+    if (fewest == nullptr || pods->size() < fewest->size()) fewest = pods;
+  }
+  std::ranges::copy_if(
+      fewest == nullptr ? none : *fewest, std::back_inserter(objects.schedulers),
+      [&](const Json* pod) { return std::ranges::includes(kube::labels_of(*pod), selector); });
+  std::ranges::stable_sort(objects.schedulers, {}, [](const Json* pod) { return !is_ready(*pod); });
+
+  const Json& owner = kube::owner_of(service);
+  const std::string name = kube::text_at(owner, {"kind"}) == "DaskCluster"
+                               ? kube::text_at(owner, {"name"})
+                               : kube::label(service, "dask.org/cluster-name");
+  if (name.empty()) return objects;
+  objects.dask_cluster = scope_.clusters->find(name_, name);
+  if (const auto found = autoscalers_.find(name); found != autoscalers_.end())
+    objects.autoscaler = found->second;
+  return objects;
+}
+
+}  // namespace ebb::discovery

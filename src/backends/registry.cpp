@@ -1,0 +1,24 @@
+#include "ebb/backends/registry.hpp"
+
+#include "command/command.hpp"
+#include "dask/dask.hpp"
+#include "kubernetes/kubernetes.hpp"
+#include "process/process.hpp"
+#include "slurm/slurm.hpp"
+
+namespace ebb::backends {
+
+const Registry& registry() {
+  static const Registry all = [] {
+    Registry made;
+    command::add_to(made);
+    process::add_to(made);
+    slurm::add_to(made);
+    dask::add_to(made);
+    kube::add_to(made);  // after Dask, whose probe it extends
+    return made;
+  }();
+  return all;
+}
+
+}  // namespace ebb::backends

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "ebb/backends/registry.hpp"
+
+// One function for each command. Each returns its exit code, or throws.
+namespace ebb::cli {
+
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_bad_input = 2;
+
+struct Options {
+  std::filesystem::path policy_file = "/etc/ebb/ebb.yaml";
+  bool json = false;
+  bool dry_run = false;
+  bool connect = false;
+  bool watch = false;
+  bool new_settings = false;
+  std::string pool;
+  std::string worker;
+  bool csv = false;
+  std::string by = "pool";
+  std::string since;
+  std::string until;
+  backends::InitOptions init;
+  std::filesystem::path trace;
+  std::string boot;
+  bool exclusive = false;
+  bool sweep = false;
+  std::filesystem::path plot;
+  std::string columns;
+};
+
+int init(const Options& options);
+int run(const Options& options);
+int release(const Options& options);
+// A command that an outside system runs.
+int run_hook(const std::string& name);
+int check(const Options& options);
+int status(const Options& options);
+int explain(const Options& options);
+int simulate(const Options& options);
+int show_cost(const Options& options);
+// The values of `by`.
+const Names& groupings();
+// pause, resume, drain and reload.
+int steer(const std::string& command, const Options& options);
+
+}  // namespace ebb::cli

@@ -8,7 +8,16 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from lab.base import ROOT  # noqa: E402
-from measures import commands, dask_races, footprints, per_name, planner, pod_race, slurm_races  # noqa: E402
+from measures import (  # noqa: E402
+    commands,
+    dask_races,
+    ec2_race,
+    footprints,
+    per_name,
+    planner,
+    pod_race,
+    slurm_races,
+)
 from measures.table import Table  # noqa: E402
 
 MEASURES = {
@@ -22,6 +31,7 @@ MEASURES = {
     "clusters": footprints.discovered_clusters,
     "quiet": footprints.quiet_pools,
     "commands": commands.time_commands,
+    "ec2": ec2_race.instances_up_and_down,
     "per-name": per_name.per_name_commands,
 }
 

@@ -2,15 +2,16 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import re
 import socket
 import statistics
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import accumulate
+from multiprocessing.sharedctypes import Synchronized
 from pathlib import Path
 
 from lab.base import processes, until
@@ -39,26 +40,25 @@ def policy(port: int, size: int) -> str:
     return json.dumps({"name": "head", "metrics": f"127.0.0.1:{METRICS_PORT}", "pools": {"work": pool}})
 
 
+def note_longest_wait(longest: Synchronized) -> None:
+    while True:
+        time.sleep(0.01)
+        began = time.perf_counter()
+        with socket.create_connection(("127.0.0.1", METRICS_PORT)) as connection:
+            connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+            connection.recv(1)
+        longest.value = max(longest.value, 1000 * (time.perf_counter() - began))
+
+
 @contextlib.contextmanager
-def longest_stall() -> Iterator[list[float]]:
-    """In milliseconds, of the answers that the loop gives to a health check every 10 ms."""
-    longest, done = [0.0], threading.Event()
-
-    def ask() -> None:
-        while not done.wait(0.01):
-            began = time.perf_counter()
-            with socket.create_connection(("127.0.0.1", METRICS_PORT)) as connection:
-                connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
-                connection.recv(1)
-            longest[0] = max(longest[0], 1000 * (time.perf_counter() - began))
-
-    thread = threading.Thread(target=ask)
-    thread.start()
-    try:
-        yield longest
-    finally:
-        done.set()
-        thread.join()
+def longest_stall() -> Iterator[Synchronized]:
+    """In milliseconds, of the loop's answers to a health check. A thread would also wait for Python's lock."""
+    longest = multiprocessing.Value("d")
+    asker = multiprocessing.Process(target=note_longest_wait, args=(longest,))
+    asker.start()
+    yield longest
+    assert asker.is_alive()
+    asker.kill()
 
 
 def start_and_drain(machine: Machine, size: int) -> dict[str, float]:
@@ -66,7 +66,7 @@ def start_and_drain(machine: Machine, size: int) -> dict[str, float]:
     scheduler.show_workers([], busy=False)
     machine.run("install -d -o ebb /var/tmp/up")
     machine.write("/etc/ebb/start", COMMAND.format(": >/var/tmp/up/$1"))
-    machine.write("/etc/ebb/stop", COMMAND.format("rm /var/tmp/up/$1"))
+    machine.write("/etc/ebb/stop", COMMAND.format("sleep 0.3; rm /var/tmp/up/$1"))
     machine.write("/etc/ebb/list", COMMAND.format("ls /var/tmp/up"))
     machine.write("/etc/ebb/ebb.yaml", policy(scheduler.port, size))
     machine.run("systemctl start ebb")
@@ -88,7 +88,7 @@ def start_and_drain(machine: Machine, size: int) -> dict[str, float]:
     ticks = (daemon / "stat").read_text().rpartition(")")[2].split()[11:13]
     return {
         "seconds": time.monotonic() - began,
-        "stall": stall[0],
+        "stall": stall.value,
         "commands": max(accumulate(map(int, machine.run("cat /var/tmp/running").split()))),
         "memory": int(re.search(r"VmHWM:\s*(\d+)", (daemon / "status").read_text())[1]) * 1024 / 1e6,
         "processor": 1000 * sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") / size,

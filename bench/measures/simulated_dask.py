@@ -16,7 +16,7 @@ HEAD, ROW, TAIL = re.fullmatch(r"(.*<tbody>)(.*)(</tbody>.*)", PAGE, re.S).group
 
 
 class SimulatedDask:
-    """Answers on every address with a real scheduler's replies, in which the count of tasks begun always rises."""
+    """Answers on every address with a real scheduler's replies, in which tasks keep beginning unless all idle."""
 
     def __init__(self) -> None:
         self.socket = socket.create_server(("0.0.0.0", 0), backlog=4096)
@@ -51,7 +51,7 @@ class SimulatedDask:
         if path == b"/metrics":
             self.polls[address].append(time.monotonic())
             begun = b'dask_scheduler_prefix_state_totals_total{state="processing",task_prefix_name="x"} %d\n'
-            return METRICS + begun % len(self.polls[address])
+            return METRICS + begun % (0 if self.has_api else len(self.polls[address]))
         return {b"/info/main/workers.html": self.page, b"/json/counts.json": COUNTS}.get(path)
 
 

@@ -1,19 +1,22 @@
-# Slurm nodes as EC2 instances. Copy this folder's files to /etc/ebb.
+# Slurm nodes as EC2 instances, spot where there are any. Copy this folder's files to /etc/ebb; see docs/ec2.md.
 pools:
   batch:
     probe: {type: slurm}
     scaler:
-      type: command
-      start: [./aws.sh, start, "{name}", "{shape}"]
-      stop: [./aws.sh, stop, "{name}"]
-      list: [./aws.sh, list]
-      env:
-        AWS_DEFAULT_REGION: eu-central-1
-        LAUNCH_TEMPLATE: slurm-node   # its user data starts `slurmd -N` with the instance's Name tag
+      type: ec2
+      region: eu-central-1
+      launch_template: slurm-node     # the image, security group and instance profile
+      subnets: [subnet-0a, subnet-0b] # tried in turn
+      markets: [spot, on_demand]
+      user_data: slurm-node.sh
     max: 50
-    spare: 1                          # one idle node, so that the next job starts at once
-    scale_up: {per_minute: 60}
     max_age: 7d
-    shapes:                           # named after their instance types
-      c6i.large: {nodes: "small-[1-16]", price: 0.097}
-      c6i.4xlarge: {nodes: "big-[1-4]", price: 0.776}
+    shapes:                           # prices are on demand; a spot hour costs what EC2 says
+      small:
+        nodes: "small-[1-16]"
+        price: 0.097
+        scaler: {instance_types: [c6i.large, c6a.large]}
+      big:
+        nodes: "big-[1-4]"
+        price: 0.776
+        scaler: {instance_types: [c6i.4xlarge]}

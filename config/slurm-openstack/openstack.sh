@@ -23,7 +23,8 @@ start() {
       *) exit 1 ;;
     esac
   fi
-  reply=$(nova show --format value --column addresses "$(ids_of "$1")")
+  # Without the networks' names, which may look like addresses. Clients print {'NAME': ['IP']}, or NAME=IP.
+  reply=$(nova show --format value --column addresses "$(ids_of "$1")" | sed -E "s/'[^']*': |\"[^\"]*\": //g; s/(^|; )[^;]*=/ /g")
   [[ $reply =~ ([0-9]+\.){3}[0-9]+ ]]
   echo "$1 address=${BASH_REMATCH[0]}"
 }

@@ -2,6 +2,7 @@
 
 #include "command/command.hpp"
 #include "dask/dask.hpp"
+#include "ec2/ec2.hpp"
 #include "kubernetes/kubernetes.hpp"
 #include "process/process.hpp"
 #include "slurm/slurm.hpp"
@@ -13,6 +14,7 @@ const Registry& registry() {
     Registry made;
     command::add_to(made);
     process::add_to(made);
+    ec2::add_to(made);
     slurm::add_to(made);
     dask::add_to(made);
     kube::add_to(made);  // after Dask, whose probe it extends

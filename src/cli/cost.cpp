@@ -57,8 +57,9 @@ bool is_plain(std::string_view key) {
   });
 }
 
-void print_json(const Rows& rows, const cost::Row& total) {
-  fmt::print(R"({{"total": {}, "rows": [)", to_amount(total.cost()));
+void print_json(const Rows& rows, const cost::Row& total, std::optional<double> saved) {
+  fmt::print(R"({{"total": {}, {}"rows": [)", to_amount(total.cost()),
+             saved ? fmt::format(R"("saved_kwh": {}, )", *saved) : "");
   print_lines(rows, [&](fmt::appender out, const cost::Row& row) {
     fmt::format_to(out, FMT_COMPILE("{}\n  {{\"key\": "), &row == rows.order.front() ? "" : ",");
     if (is_plain(row.key))
@@ -143,12 +144,15 @@ int show_cost(const Options& options) {
   const Rows rows = store::read_costs(site.state_dir / store::database_name, query);
   cost::Row total{"total"};
   for (const auto& row : rows) total.add(row);
+  const auto saved = store::read_saved_energy(site.state_dir / store::database_name, query);
   if (options.json)
-    print_json(rows, total);
+    print_json(rows, total, saved);
   else if (options.csv)
     print_csv(rows);
   else
     print_table(rows, total, options.by);
+  if (saved && !options.json && !options.csv)
+    fmt::print("Machines that were off have saved {} kWh.\n", format_amount(*saved));
   return 0;
 }
 

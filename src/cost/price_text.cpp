@@ -154,8 +154,7 @@ PricePoints read_prices(std::string_view text, const std::string& name, const po
                         const Calendar& calendar) {
   if (text.size() > max_price_bytes) throw Failure("{}:1: it is larger than 32MiB", name);
   text = without_bom(text);
-  if (text.find('\0') != std::string_view::npos)
-    throw Failure("{}:1: it is not UTF-8 text; save it as CSV UTF-8", name);
+  if (text.contains('\0')) throw Failure("{}:1: it is not UTF-8 text; save it as CSV UTF-8", name);
   if (!trim(text).starts_with('{')) return read_csv(text, name, calendar);
   try {
     return read_aws(text, feed, calendar);

@@ -30,6 +30,12 @@ Task<> check_pool(std::shared_ptr<const policy::Pool> pool, runtime::Context con
                     findings);
     co_return;
   }
+  try {
+    pool = co_await runtime::with_sizes(context, pool);
+  } catch (const Failure& failure) {
+    findings->push_back({Level::error, fmt::format("scaler: {}", failure.what())});
+    co_return;
+  }
   const auto probe = runtime::make_probe(context, pool);
   co_await gather("probe", probe->check(), findings);
   for (std::size_t i = 0; i < pool->scalers.size(); ++i) {
@@ -40,6 +46,7 @@ Task<> check_pool(std::shared_ptr<const policy::Pool> pool, runtime::Context con
 }
 
 Task<> release_pool(std::shared_ptr<const policy::Pool> pool, runtime::Context context) {
+  pool = co_await runtime::with_sizes(context, pool);
   const auto probe = runtime::make_probe(context, pool);
   co_await probe->keep_up(Verb::release, Names());
   try {

@@ -40,9 +40,10 @@ class Gauges {
     auto& family = families_[name];
     if (family.name.empty())
       family = {std::string(name), std::string(help), prometheus::MetricType::Gauge, {}};
+    if (name.ends_with("_total")) family.type = prometheus::MetricType::Counter;
     auto& metric = family.metric.emplace_back();
     metric.label = std::move(labels);
-    metric.gauge.value = static_cast<double>(value);
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
   }
 
   void add_spending(const std::string& pool, const engine::Spending& spent) {
@@ -64,6 +65,11 @@ class Gauges {
     set("ebb_pool_held", "Whether an admin has paused or drained it", labels, pool.hold != plan::Hold::none);
     set("ebb_pool_standby", "Whether another daemon holds it", labels, !pool.held_by.empty());
     if (!pool.held_by.empty()) return;
+    if (pool.energy) {
+      set("ebb_power_saved_watts", "What the machines that are off would draw", labels, pool.energy->watts);
+      set("ebb_energy_saved_joules_total", "The same over time, since ebb started", labels,
+          pool.energy->kilowatt_hours * 3.6e6);
+    }
     set("ebb_probe_age_seconds", "Time since the scheduler last answered", labels,
         to_seconds(io::now() - pool.answered_at));
     if (!pool.blind)

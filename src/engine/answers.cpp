@@ -81,6 +81,10 @@ void follow_failure(Fleet& fleet, Worker& worker, Verb verb, const std::string& 
                fmt::format("cannot {} {}: {}; will keep trying", explain::infinitive(verb), worker.name,
                            worker.problem));
   }
+  // The next try under its name would wait for this stop, and its job with it.
+  if (verb == Verb::stop && worker.start.has_failed && worker.holds_up_a_job() &&
+      worker.calls.retry.failures == 1)
+    blame(fleet, worker, "can be neither started nor stopped", Outcome::failed);
   if (verb == Verb::admit && fleet.observation.drain_removes())
     fleet.dismiss(worker, {plan::Cause::cannot_reopen});
 }

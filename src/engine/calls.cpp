@@ -206,7 +206,14 @@ effect::Call take_turn(Fleet& fleet, const event::Turn& turn, bool may_act) {
              begin_start(fleet, *worker, turn.verb, may_act))
       going_ahead.push_back(name);
   }
-  return call_about(fleet, turn.id, turn.verb, std::move(going_ahead));
+  effect::Call call = call_about(fleet, turn.id, turn.verb, std::move(going_ahead));
+  const auto is_in_call = [&](const std::string& name) { return contains(call.workers, name); };
+  for (const auto& request : fleet.observation.nodes.requests) {
+    if (call.verb == Verb::start && request.given.size() > 1 &&
+        std::ranges::any_of(request.given, is_in_call))
+      call.together.push_back(request.given);
+  }
+  return call;
 }
 
 void follow_reservation(Fleet& fleet, const event::Answered& answer) {

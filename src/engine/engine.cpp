@@ -147,8 +147,8 @@ plan::Quotas Engine::budgets(std::string_view name, Moment now) const {
   return shared_->quotas.budgets(name.empty() ? nullptr : &entry(name).policy(), now);
 }
 
-std::shared_ptr<const cost::History> Engine::prices(std::string_view name, std::string_view shape) const {
-  return shared_->prices.find(name, shape);
+std::shared_ptr<const cost::History> Engine::prices(std::string_view entry, std::string_view shape) const {
+  return shared_->prices.find(entry, shape);
 }
 
 }  // namespace ebb::engine

@@ -120,6 +120,7 @@ void Entry::wake(const std::string& name, Instant at) {
 
 void Entry::plan_all() {
   for (auto& [name, pool] : pools_) {
+    pool.note_share();  // before any of them plans, as prices may have changed
     pool.plan_now();
     wake(name, out_.now());
   }

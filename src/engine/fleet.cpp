@@ -117,10 +117,14 @@ void Fleet::set_provider(Worker& worker, Provider& provider) {
   ++provider.workers;
 }
 
-void Fleet::set_tariff(Worker& worker, const Tariff& tariff) {
-  const std::string entry(entry_of(policy->name));
-  if (auto news = shared.prices.merge(entry, tariff.name, tariff.prices); !news.empty())
+void Fleet::note_prices(const Tariff& tariff) const {
+  if (auto news = shared.prices.merge(std::string(entry_of(policy->name)), tariff.name, tariff.prices);
+      !news.empty())
     out.note(effect::SavePrices{tariff.name, std::move(news)});
+}
+
+void Fleet::set_tariff(Worker& worker, const Tariff& tariff) {
+  note_prices(tariff);
   if (worker.tariff == tariff.name || worker.is<Gone>()) return;
   --living[worker.price_name()];
   worker.tariff = tariff.name;

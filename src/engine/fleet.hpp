@@ -76,7 +76,8 @@ struct Fleet {
   void forget_what_was_seen();
   // One that can stop the workers of those settings; at best the shape's own.
   Provider& provider_for(const ScalerPolicy& settings, const policy::Shape& shape);
-  void set_provider(Worker& worker, Provider& provider);
+  static void set_provider(Worker& worker, Provider& provider);
+  void note_prices(const Tariff& tariff) const;
   void set_tariff(Worker& worker, const Tariff& tariff);
 
   Worker& add(const std::string& name, std::string_view shape, Provider& provider, Origin origin);

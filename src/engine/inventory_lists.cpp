@@ -52,9 +52,9 @@ bool may_lag_behind_stop(const Fleet& fleet, const Provider& provider, const std
 bool is_doubtful_end(const Fleet& fleet, const Worker& worker, const Listed& entry) {
   if (!entry.ended) return false;
   // It has outlived such a word before, or its own stop has ended it since the list was asked for.
-  if (worker.origin == Origin::returned || (entry.vanished && is_being_stopped(worker))) return true;
+  if (entry.vanished ? is_being_stopped(worker) : worker.origin == Origin::returned) return true;
   // A node's name is used again, and a list that lags tells of the machine that had it before.
-  return !fleet.naming.is_used_once(worker.name) &&
+  return !fleet.naming.is_used_once(worker.name) && !entry.is_present_machine &&
          (!worker.presence.was_listed || may_lag_behind_stop(fleet, *worker.provider, worker.name));
 }
 
@@ -92,18 +92,29 @@ Worker* adopt_listed(Fleet& fleet, Provider& provider, const Listed& entry) {
 }
 
 // Settings that have left the policy may fail for good, as when a password has been changed.
-void rescue_from_old_settings(Fleet& fleet, Worker& worker, Provider& lister, const Listed& entry) {
-  const bool is_stranded =
-      worker.provider->sight == Sight::failed ||
-      (worker.is<Stopping>() && worker.calls.retry.failures >= failed_stops_that_blame_the_settings);
-  if (!is_stranded || entry.ended || entry.provisional || fleet.is_present(worker.provider) ||
-      fleet.provider_of(*worker.rules) != &lister)
-    return;
-  fleet.set_provider(worker, lister);
+bool has_failing_settings(const Fleet& fleet, const Worker& worker) {
+  const bool cannot_stop =
+      worker.is<Stopping>() && worker.calls.retry.failures >= failed_stops_that_blame_the_settings;
+  return !fleet.is_present(worker.provider) && (worker.provider->sight == Sight::failed || cannot_stop);
+}
+
+// A node that was adopted from its scheduler got the settings that its shape had then.
+bool has_wrong_settings(const Worker& worker) {
+  const Provider& own = *worker.provider;
+  return worker.origin >= Origin::restored && !worker.presence.was_listed && worker.joined() &&
+         own.sight == Sight::known && own.lists.began > worker.requested_at + longest_list_lag &&
+         own.lists.awaited == 0;
+}
+
+void change_settings_if_needed(Fleet& fleet, Worker& worker, Provider& lister, const Listed& entry) {
+  const bool is_usual = fleet.provider_of(*worker.rules) == &lister;
+  if (entry.ended || entry.provisional || !fleet.is_present(&lister)) return;
+  if (!has_wrong_settings(worker) && (!is_usual || !has_failing_settings(fleet, worker))) return;
+  Fleet::set_provider(worker, lister);
   fleet.save(worker);
   fleet.tell(
       Level::info, "adopt", worker,
-      fmt::format("{} takes the present scaler settings, which list it, as its own fail", worker.name));
+      fmt::format("{} takes the present scaler settings, which list it, as its own do not", worker.name));
 }
 
 void note_listed(Fleet& fleet, Worker& worker, const Listed& entry) {
@@ -187,7 +198,7 @@ std::optional<std::string> follow_list(Fleet& fleet, Provider& provider, const s
     if (worker == nullptr) worker = adopt_listed(fleet, provider, entry);
     if (worker == nullptr && fleet.naming.is_rival(entry.name)) provider.rivals.push_back(entry.name);
     if (worker == nullptr || worker->is<Gone>()) continue;
-    if (worker->provider != &provider) rescue_from_old_settings(fleet, *worker, provider, entry);
+    if (worker->provider != &provider) change_settings_if_needed(fleet, *worker, provider, entry);
     if (worker->provider != &provider || is_doubtful_end(fleet, *worker, entry)) continue;
     worker->seen_in = number;
     if (worker->origin >= Origin::adopted || provider.lists.began >= worker->requested_at)

@@ -55,9 +55,8 @@ bool adopt_if_ours(Fleet& fleet, const Member& member) {
   return false;
 }
 
-void sort_members(Fleet& fleet) {
+void sort_members(Fleet& fleet, std::uint64_t number) {
   const Instant now = fleet.out.now();
-  const std::uint64_t number = fleet.out.next_id();
   fleet.members.clear();
   fleet.others.clear();
   fleet.stranger_working_since = long_ago;
@@ -237,10 +236,14 @@ void follow_read(Fleet& fleet, Observation observation) {
       provider.lists.need(now);
   }
   fleet.experience.waiting.update(fleet.observation, blind);
-  sort_members(fleet);
+  const std::uint64_t number = fleet.out.next_id();
+  sort_members(fleet, number);
   if (fleet.picks_nodes()) follow_wishes(fleet, blind);
   for (Worker* worker : fleet.roster.awake()) {
     if (worker == nullptr || worker->is<Gone>()) continue;
+    if (fleet.observation.changes_only && worker->seen_in != number && worker->idle_since() != never &&
+        worker->is<Ready>())
+      continue;
     follow_downtime(fleet, *worker);
     judge_omission(fleet, *worker);
     if (worker->has_never_joined()) worker->start.unwatched += blind;

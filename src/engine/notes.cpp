@@ -47,7 +47,9 @@ void ShapeNotes::update(const Fleet& fleet) {
   for (const auto& shape : fleet.policy->shapes) {
     // Where a shape's nodes differ, the first stands for all.
     const auto& kinds = fleet.observation.kinds;
-    const auto kind = shape.nodes.empty() ? kinds.end() : std::ranges::find(kinds, shape.name, &Kind::shape);
+    const auto kind = shape.nodes.empty() && !fleet.policy->asks_for_size(shape)
+                          ? kinds.end()
+                          : std::ranges::find(kinds, shape.name, &Kind::shape);
     if (kind != kinds.end() && std::exchange(sizes_[shape.name], kind->size) != kind->size)
       fleet.out.note(effect::SaveSize{shape.name, kind->size});
   }

@@ -65,6 +65,7 @@ plan::Worker view_of(const Fleet& fleet, const Worker& worker, const plan::Situa
           .may_age = !worker.has_never_joined() &&
                      (fleet.observation.drain != Drain::impossible || no_work_can_reach(fleet, worker)),
           .start_failed = worker.start.has_failed,
+          .is_reclaimed = worker.leave_by != never,
           .was_woken = worker.origin == Origin::woken};
 }
 

@@ -163,6 +163,7 @@ void Pool::on(event::Listing& listing) {
                                           [](const Provider& each) { return each.lists.awaited; });
   if (provider == fleet_.providers.end()) return;
   provider->lists.awaited = 0;
+  for (const auto& tariff : listing.tariffs) fleet_.note_prices(tariff);
   const Duration every = provider->settings->list_every.value();
   if (const auto problem =
           listing.problem ? listing.problem : follow_list(fleet_, *provider, listing.listed)) {
@@ -185,6 +186,7 @@ void Pool::on(event::Turn& turn) {
   effect::Call call = take_turn(fleet_, turn, may_act());
   if (call.workers.size() < turn.workers.size()) plan_soon();
   if (call.verb == Verb::start && !call.subjects.empty()) reads_.need(call.subjects.front().boot_deadline);
+  if (call.verb == Verb::start) energy_.update(fleet_, retiring_);
   fleet_.out.send(effect::Begin{turn.ticket, std::move(call)});
 }
 
@@ -282,6 +284,7 @@ void Pool::pass() {
   fleet_.providers.remove_if(
       [&](const Provider& each) { return each.workers == 0 && !fleet_.is_present(&each); });
   if (out.is_heard()) shape_notes_.update(fleet_);
+  if (out.mode() == Mode::act && !fleet_.blind()) energy_.update(fleet_, retiring_);
   note_share();
 }
 
@@ -423,6 +426,7 @@ void Pool::stand_by() {
     fleet_.remove(*worker);
   }
   kept_workers_ = fleet_.roster.all().size();
+  energy_.update(fleet_, true);
   fleet_.forget_what_was_seen();
   fleet_.out.send(effect::Connect{fleet_.policy});
   is_watching_ = false;

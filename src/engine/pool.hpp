@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cleanup.hpp"
+#include "energy.hpp"
 #include "lease.hpp"
 #include "notes.hpp"
 
@@ -18,6 +19,8 @@ class Pool {
   // One that has left the policy drains, unless it is paused.
   void set_retiring(bool retiring);
   void plan_now() { plan_at_ = long_ago; }
+  // Tells the other pools what this one takes of their common limits.
+  void note_share();
 
   void on(event::Exit& exit);
   void on(event::Dismiss& dismissal);
@@ -48,7 +51,6 @@ class Pool {
   void pass();
   void learn_from(Pass& pass);
   void keep_up();
-  void note_share();
   Instant poll();
   void read();
   void stand_by();
@@ -74,6 +76,7 @@ class Pool {
 
   Cleanup cleanup_;
   RunLog runs_;
+  EnergyMeter energy_;
   ShapeNotes shape_notes_;
   NoticeLog notices_;
   DryRunLog dry_run_;

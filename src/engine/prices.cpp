@@ -7,6 +7,7 @@ namespace ebb::engine {
 
 PricePoints PriceList::merge(const std::string& entry, const std::string& name, const PricePoints& points) {
   auto& known = prices_[entry][name];
+  if (known && known->has_all(points)) return {};
   auto history = known ? std::make_shared<cost::History>(*known) : std::make_shared<cost::History>();
   PricePoints news = history->merge(points);
   known = std::move(history);
@@ -30,6 +31,16 @@ const std::shared_ptr<const cost::History>& PriceList::find(std::string_view ent
 std::optional<Price> PriceList::at(std::string_view entry, std::string_view name, WallTime time) const {
   const auto& history = find(entry, name);
   return history ? history->at(cost::to_millis(time)) : std::nullopt;
+}
+
+Names PriceList::names_starting(std::string_view entry, std::string_view start) const {
+  Names names;
+  const auto its = prices_.find(entry);
+  if (its == prices_.end()) return names;
+  for (auto next = its->second.lower_bound(start);
+       next != its->second.end() && next->first.starts_with(start); ++next)
+    names.push_back(next->first);
+  return names;
 }
 
 std::optional<double> PriceList::to_plan_with(const policy::Pool& pool, const policy::Shape& shape,

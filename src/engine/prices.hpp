@@ -19,6 +19,7 @@ class PriceList {
   [[nodiscard]] const std::shared_ptr<const cost::History>& find(std::string_view entry,
                                                                  std::string_view name) const;
   [[nodiscard]] std::optional<Price> at(std::string_view entry, std::string_view name, WallTime time) const;
+  [[nodiscard]] Names names_starting(std::string_view entry, std::string_view start) const;
   // By which the shape is ranked; nothing until its feed has been tried.
   [[nodiscard]] std::optional<double> to_plan_with(const policy::Pool& pool, const policy::Shape& shape,
                                                    WallTime time) const;

@@ -86,10 +86,11 @@ void Quotas::recount(const event::Counted& ledger, Moment now) {
 void Quotas::follow_calendar(Moment now) {
   const Millis time = cost::to_millis(now.wall);
   if (time >= today_ && time < tomorrow_) return;
+  const bool is_first_day = today_ == tomorrow_;
   const Millis yesterday = std::exchange(today_, calendar_.start_of_day(time));
   tomorrow_ = calendar_.start_of_day(time, 1);
   // After a step back of the clock, only the ledger can tell.
-  if (yesterday == 0 || yesterday > today_) return;
+  if (is_first_day || yesterday > today_) return;
   for (auto& [name, each] : accounts_) {
     const bool is_new_month = calendar_.start_of_month(time) > yesterday;
     each = {each.share, {0, is_new_month ? 0 : each.spent_by(now.instant).this_month}, now.instant};

@@ -47,7 +47,7 @@ class Quotas {
   [[nodiscard]] plan::Quotas of(const policy::Pool& entry, std::string_view pool, Moment now) const;
   // Those of one account, which is the overall one for a null entry.
   [[nodiscard]] plan::Quotas budgets(const policy::Pool* entry, Moment now) const;
-  [[nodiscard]] Spending spending(std::string_view account, Instant now) const;
+  [[nodiscard]] Spending spending(std::string_view name, Instant now) const;
 
  private:
   struct Account {

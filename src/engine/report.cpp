@@ -49,6 +49,7 @@ Report Pool::report(Detail detail, Moment now) const {
   report.blind = fleet_.blind();
   report.healthy = !report.blind && holds_lease(now.instant);
   report.answered_at = answered_at_;
+  report.energy = energy_.read(now.instant);
   add_totals(fleet_, report);
   for (const Fault* fault : {&read_fault_, &cleanup_.fault()}) {
     if (*fault) report.problems.push_back(fault->message());

@@ -31,7 +31,10 @@ bool is_down(const Fleet& fleet, const Worker& node, Instant now) {
   if (node.member == nullptr || node.is_powered_down() || (node.gate() == Gate::drained && !node.busy()))
     return true;
   // Nothing runs on a node that is not up, and its job is to wait for its next machine.
-  return node.holds_up_a_job() && (node.start.has_failed || node.is<Stopping>()) &&
+  // One that has been admitted could come up and begin its job at any moment.
+  const bool is_barred =
+      node.start.has_failed && (node.is_marked_starting() || node.start.launch == Launch::failed);
+  return node.holds_up_a_job() && (is_barred || node.is<Stopping>()) &&
          fleet.experience.health.remedy_for(node.name, *node.rules, now) == plan::Remedy::start;
 }
 

@@ -42,6 +42,8 @@ std::string words(const plan::Reason& reason) {
       {kept_for_min, "kept for min"},
       {kept_for_floor, "kept for a client, or for the results held"},
       {kept_for_spare, "kept as a spare"},
+      {kept_as_successor, "kept to replace a worker that its provider is taking back"},
+      {for_succession, "to replace what its provider is taking back"},
       {kept_for_results, "kept to hold results"},
       {kept_for_reservation, "kept for a reservation"},
       {kept_on_request, "powered up on request"},

@@ -34,9 +34,7 @@ constexpr int by_stream = by_hour + (12 * 2 * 2);
 constexpr int by_predecessor = by_stream + coarse_ages;
 constexpr int per_stream = coarse_ages + (sizes * 4);
 
-int doublings(std::int64_t number) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(number)));
-}
+int doublings(std::int64_t number) { return std::bit_width(static_cast<std::uint64_t>(number)); }
 
 template <class Entry>
 Entry& entry_for(std::vector<Entry>& entries, int workers) {

@@ -3,6 +3,8 @@
 #include <array>
 #include <set>
 
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <sys/stat.h>
@@ -33,6 +35,23 @@ bool stderr_is_journal() {
          fmt::format("{}:{}", status.st_dev, status.st_ino) == stream;
 }
 
+// journald keeps a sender waiting while it is behind, so lines leave from a thread of their own.
+class Sender {
+ public:
+  ~Sender() { thread_.join(); }
+
+  void send(Names fields) {
+    boost::asio::post(thread_, [fields = std::move(fields)] mutable {
+      std::vector<iovec> parts;
+      for (auto& field : fields) parts.push_back({field.data(), field.size()});
+      sd_journal_sendv(parts.data(), static_cast<int>(parts.size()));
+    });
+  }
+
+ private:
+  boost::asio::thread_pool thread_{1};
+};
+
 void to_journal(std::string_view pool, const LogLine& line, const std::string& text) {
   constexpr std::array priorities{LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERR};
   Names fields{"MESSAGE=" + text,
@@ -45,9 +64,8 @@ void to_journal(std::string_view pool, const LogLine& line, const std::string& t
   for (std::size_t i = 0; i < std::min(line.workers.size(), most_worker_fields); ++i) {
     if (!line.workers[i].empty()) fields.push_back("EBB_WORKER=" + line.workers[i]);
   }
-  std::vector<iovec> parts;
-  for (auto& field : fields) parts.push_back({field.data(), field.size()});
-  sd_journal_sendv(parts.data(), static_cast<int>(parts.size()));
+  static Sender sender;
+  sender.send(std::move(fields));
 }
 
 void to_stderr(Level level, const std::string& line) {

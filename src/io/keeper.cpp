@@ -3,11 +3,13 @@
 #include <csignal>
 #include <random>
 #include <set>
+#include <thread>
 
 #include <boost/algorithm/hex.hpp>
 #include <sys/socket.h>
 
 #include "ebb/io/local_socket.hpp"
+#include "ebb/io/waiting.hpp"
 #include "ebb/model/failure.hpp"
 #include "keeper_protocol.hpp"
 #include "process_table.hpp"
@@ -28,6 +30,9 @@ Task<Kept> start_kept(Command command, KeepOptions options) {
   command.arguments.assign(1, std::string(keeper_name));
   command.program = "/proc/self/exe";  // still there after an upgrade has replaced the file
   command.timeout = 1min;
+  // To load a keeper takes the processor, and a crowd of them would leave the loop none.
+  static Slots loading(std::max(1, static_cast<int>(std::thread::hardware_concurrency())));
+  const Slots::Slot turn = co_await loading.wait();
   co_await run_successfully(std::move(command));
   co_return kept;
 }

@@ -23,7 +23,7 @@ std::optional<Number> parse_whole(std::string_view text) {
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (const char letter : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t i = 1; i < row.size(); ++i) {
@@ -100,9 +100,7 @@ std::string join(const Names& parts, std::string_view separator) {
   return fmt::to_string(fmt::join(parts, separator));
 }
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
+bool contains(std::string_view text, std::string_view part) { return text.contains(part); }
 
 bool contains(const Names& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();

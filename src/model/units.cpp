@@ -93,7 +93,7 @@ std::string format_size(std::int64_t bytes) {
   constexpr std::array names{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   std::size_t power = 0;
-  for (; value >= 1024; value /= 1024) ++power;
+  for (; value >= 1024; ++power) value /= 1024;
   return fmt::format("{:.4g}{}", value, names.at(power));
 }
 

@@ -59,7 +59,7 @@ void follow_forecast(const Situation& situation, std::size_t shape, Draft& draft
     if (verdict->kept == Cause::none) verdict->kept = Cause::kept_for_forecast;
   }
   for (; free < use.reserve.workers && open_cheapest(draft.problem, draft.packing, &rules); ++free)
-    draft.packing.bins.back().foreseen = true;
+    draft.packing.bins.back().purpose = Cause::for_forecast;
 }
 
 }  // namespace

@@ -171,7 +171,8 @@ void NodePlanner::serve_wanted() {
     // A node that has registered cannot be started again under its job.
     if (remedy == Remedy::give_up || (worker.joined() && wish.job_must_stay))
       to_give_up_.emplace_back(worker.name);
-    else if (remedy == Remedy::requeue || worker.joined())
+    else if (remedy == Remedy::requeue || worker.joined() ||
+             (!worker.member->starting && !wish.job_must_stay))
       to_requeue_.emplace_back(worker.name);
   }
 }

@@ -287,7 +287,7 @@ Obstacle obstacle_to(const Offer& offer, const Room& room) {
 
 Packing pack(const PackingProblem& problem) {
   std::vector<std::size_t> order(problem.wants.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   Packing by_urgency = Packer(problem).run(order);
   if (by_urgency.bins.size() == problem.bins.size() || order.size() < 2 || order.size() > longest_reordered) {
     return by_urgency;

@@ -21,8 +21,8 @@ struct Bin {
   bool shared = false;  // busy already, or not ours
   bool used = false;    // by this packing
   std::size_t offer = 0;
-  std::size_t gang = 0;   // the last job of several pieces placed here
-  bool foreseen = false;  // opened for a forecast
+  std::size_t gang = 0;         // the last job of several pieces placed here
+  Cause purpose = Cause::none;  // of an empty one, unless that is the pool's reserve
 };
 
 // Workers that could be started.

@@ -65,9 +65,26 @@ bool results_lack_a_taker(const Situation& situation, const Plan& plan) {
          std::ranges::none_of(plan.verdicts, remains);
 }
 
+// Work that is about to lose its machine should find another of the same shape.
+void add_successors(const Situation& situation, Draft& draft) {
+  std::map<const policy::Shape*, int> needed;
+  for (const auto& worker : situation.workers) {
+    if (worker.is_reclaimed && worker.has_work()) ++needed[worker.shape];
+  }
+  if (needed.empty()) return;
+  for (Verdict* verdict : unclaimed(draft.plan)) {
+    if (needed[verdict->worker->shape]-- > 0) verdict->kept = Cause::kept_as_successor;
+  }
+  for (auto& [shape, count] : needed) {
+    for (; count > 0 && open_cheapest(draft.problem, draft.packing, shape); --count)
+      draft.packing.bins.back().purpose = Cause::for_succession;
+  }
+}
+
 }  // namespace
 
 Draft add_reserve(const Situation& situation, Draft draft) {
+  add_successors(situation, draft);
   auto missing = keep_idle_workers(situation, draft);
   if (missing > 0) {
     draft.reserve_reason =

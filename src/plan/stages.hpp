@@ -20,7 +20,7 @@ struct Draft {
     return std::span(packing.bins).subspan(problem.bins.size());
   }
   [[nodiscard]] Reason reason_for(const Bin& bin) const {
-    return bin.foreseen ? Reason{Cause::for_forecast} : reserve_reason;
+    return bin.purpose != Cause::none ? Reason{bin.purpose} : reserve_reason;
   }
 };
 

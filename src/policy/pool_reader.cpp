@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <ranges>
 #include <set>
 
 #include "ebb/model/hostlist.hpp"
@@ -22,6 +23,7 @@ void read_timing(Section& parent, Shape& shape) {
   rise.grace = up["grace"].duration().value_or(rise.grace);
   rise.boot_timeout = up["boot_timeout"].duration(100ms).value_or(rise.boot_timeout);
   rise.retry = up["retry"].duration(10ms).value_or(rise.retry);
+  rise.spacing = up["spacing"].duration().value_or(rise.spacing);
   rise.per_minute = up["per_minute"].integer(1);  // the pool's rate covers all shapes, so none inherits it
 
   auto down = parent["scale_down"].section();
@@ -37,6 +39,7 @@ void read_timing(Section& parent, Shape& shape) {
     if (*weight <= 0) down["wait_weight"].error("must be above 0");
     fall.wait_weight = weight;
   }
+  fall.spacing = down["spacing"].duration().value_or(fall.spacing);
   fall.drained = down["drained"].duration_or_never(fall.drained);
 }
 
@@ -68,8 +71,7 @@ Shape read_shape(Section& section, const Shape& defaults) {
   } catch (const Failure& failure) {
     nodes.error(failure.what());
   }
-  const Field cores = nodes ? section["cores"] : section.require("cores");
-  shape.size.millicores = cores.parse(parse_cores).value_or(0);
+  shape.size.millicores = section["cores"].parse(parse_cores).value_or(0);
   const auto memory = section["memory"].memory();
   if (memory && *memory < mebibyte) section["memory"].error("must be at least 1MiB");
   shape.size.memory = memory.value_or(0);
@@ -82,6 +84,10 @@ Shape read_shape(Section& section, const Shape& defaults) {
   }
   read_price(section["price"], shape);
   shape.min_billed = section["min_billed"].duration().value_or(0s);
+  shape.watts = section["watts"].number().value_or(0);
+  if (section["watts"] && !nodes)
+    section["watts"].error("only a shape with `nodes` has machines that can be off");
+  if (shape.watts > 1e6) section["watts"].error("is for one machine, and at most 1,000,000");
   shape.max = section["max"].integer().value_or(unbounded);
   read_timing(section, shape);
   return shape;
@@ -151,10 +157,11 @@ bool read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool)
   std::vector<Field> scalers;
   if (section["scaler"]) scalers.push_back(section["scaler"]);
   std::list<Node> sums;
+  std::list<Section> shape_sections;  // whether they need `cores` is known only once their scalers are read
   std::set<std::string> slugs;
   bool inherited = entries.empty();
   for (const auto& entry : entries) {
-    auto shape_section = entry.section();
+    Section& shape_section = shape_sections.emplace_back(entry);
     Shape& shape = pool.shapes.emplace_back(read_shape(shape_section, pool.defaults));
     if (!slugs.insert(Naming::slug(shape.name)).second) {
       entry.error("shapes must differ within their first 16 letters and digits, which name their workers");
@@ -170,6 +177,9 @@ bool read_shapes_and_scalers(Section& section, const Schema& schema, Pool& pool)
     }
   }
   for (const auto& scaler : scalers) read_scaler(scaler, schema, pool);
+  for (auto [shape, its] : std::views::zip(pool.shapes, shape_sections)) {
+    if (!its["nodes"] && !pool.asks_for_size(shape)) its.require("cores");
+  }
   return inherited && !section["scaler"];
 }
 

@@ -31,7 +31,7 @@ std::optional<std::string> Field::text() const {
     error("expected one value, not a map; put quotes around a value that starts with {");
   } else if (node_->type == Node::Type::list) {
     error("expected one value, not a list");
-  } else if (node_->text.find('\0') != std::string::npos) {
+  } else if (node_->text.contains('\0')) {
     error("the value holds a NUL character");
   } else {
     return node_->text;

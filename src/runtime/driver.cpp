@@ -60,13 +60,32 @@ Task<> Driver::keep_time(Self /*self*/) {
 void Driver::carry_out(effect::Connect& connect) {
   policy_ = connect.policy;
   if (!policy_->discovers) {
-    probe_ = make_probe(runtime_.context_for(*policy_, sender_of(event::Changed{})), policy_);
+    probe_.reset();
     scalers_->set_policy(policy_);
+    if (std::ranges::none_of(policy_->shapes, std::bind_front(&policy::Pool::asks_for_size, policy_)))
+      open_probe(policy_);
   } else if (discovery_) {
     discovery_->set_policy(policy_);
   } else {
     discovery_ = dynamic_cast<const DiscoveryRecipe&>(*policy_->probe).open(runtime_, policy_);
   }
+}
+
+void Driver::open_probe(engine::PoolPolicy sized) {
+  probe_ = make_probe(runtime_.context_for(*sized, sender_of(event::Changed{})), sized);
+  scalers_->set_sizes(std::move(sized));
+}
+
+Task<std::shared_ptr<Probe>> Driver::ready_probe() {
+  while (!probe_) {
+    const io::Slots::Slot turn = co_await sizing_.wait();
+    if (probe_) break;
+    const engine::PoolPolicy policy = policy_;
+    const Context context = runtime_.context_for(*policy, sender_of(event::Changed{}));
+    engine::PoolPolicy sized = co_await with_sizes(context, policy);
+    if (policy == policy_) open_probe(std::move(sized));
+  }
+  co_return probe_;
 }
 
 void Driver::carry_out(effect::Disconnect& /*disconnect*/) {
@@ -82,10 +101,12 @@ void Driver::carry_out(effect::Check& check) { io::spawn(poll(shared_from_this()
 void Driver::carry_out(effect::Read& read) { io::spawn(poll(shared_from_this(), read.id, read)); }
 
 Task<> Driver::poll(Self /*self*/, engine::CallId id, std::optional<Question> question) {
-  const auto probe = probe_;
-  const Duration spent = probe->pacer().spent();
+  std::shared_ptr<Probe> probe;
+  Duration spent{};
   event::Polled polled{id, false};
   try {
+    probe = co_await ready_probe();
+    spent = probe->pacer().spent();
     if (question)
       polled.result = co_await probe->observe(std::move(*question));
     else
@@ -93,6 +114,7 @@ Task<> Driver::poll(Self /*self*/, engine::CallId id, std::optional<Question> qu
   } catch (const std::exception& error) {
     polled.result = event::Polled::Failed{error.what(), dynamic_cast<const Silence*>(&error) != nullptr};
   }
+  if (!probe) co_return send(std::move(polled));
   polled.free_at = probe->pacer().free_at();
   // Routine reads take at most a third of the allowance, so that news is not kept waiting.
   polled.read_every =
@@ -135,7 +157,7 @@ Task<> Driver::call_scheduler(Self /*self*/, effect::Call call) {
 }
 
 Task<> Driver::call_probe(effect::Call call, event::Answered* answer) {
-  const auto probe = probe_;
+  const auto probe = co_await ready_probe();
   if (call.verb == Verb::reserve) {
     co_await probe->reserve(std::move(call.workers));
   } else if (call.verb == Verb::drain || call.verb == Verb::evacuate) {
@@ -170,9 +192,9 @@ void Driver::carry_out(effect::WarnOwner& warning) {
   if (const auto remover = remover_of(*policy_)) remover->warn_owner(warning.message);
 }
 
-std::shared_ptr<LeaseStore> Driver::lease_store() const {
-  if (discovery_) return discovery_;
-  return probe_;
+Task<std::shared_ptr<LeaseStore>> Driver::lease_store() {
+  if (discovery_) co_return discovery_;
+  co_return co_await ready_probe();
 }
 
 void Driver::carry_out(effect::ReadLease& /*read*/) { io::spawn(read_lease(shared_from_this())); }
@@ -185,8 +207,8 @@ Task<> Driver::read_lease(Self /*self*/) {
   const std::string subject = join({runtime_.owner(), name_, policy_->probe->identity}, " ");
   if (!lock_ || lock_->subject() != subject) lock_.emplace(subject);
   event::LeaseRead read{lock_->take(sender_of(event::NeighbourLeft{})), lock_->place(), std::nullopt};
-  const auto store = lease_store();
   try {
+    const auto store = co_await lease_store();
     if (read.neighbour.empty()) read.text = co_await store->read_lease();
   } catch (const std::exception& error) {
     io::log(name_, {Level::debug, "lease_failed", fmt::format("cannot read the lease: {}", error.what())});
@@ -195,9 +217,9 @@ Task<> Driver::read_lease(Self /*self*/) {
 }
 
 Task<> Driver::write_lease(Self /*self*/, std::string text) {
-  const auto store = lease_store();
   bool succeeded = false;
   try {
+    const auto store = co_await lease_store();
     co_await store->write_lease(std::move(text));
     succeeded = true;
   } catch (const std::exception& error) {

@@ -35,7 +35,10 @@ class Driver : public std::enable_shared_from_this<Driver> {
   // A callback that sends the event, for as long as the driver lives.
   template <class What>
   std::function<void()> sender_of(What what);
-  [[nodiscard]] std::shared_ptr<LeaseStore> lease_store() const;
+  void open_probe(engine::PoolPolicy sized);
+  // A probe is made once the sizes of the shapes are known. Both throw Failure until then.
+  Task<std::shared_ptr<Probe>> ready_probe();
+  Task<std::shared_ptr<LeaseStore>> lease_store();
 
   // Each coroutine takes the driver's own pointer, to keep it alive.
   Task<> keep_time(Self self);
@@ -51,6 +54,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   std::string name_;
   engine::PoolPolicy policy_;
   std::shared_ptr<Probe> probe_;
+  io::Slots sizing_;
   std::shared_ptr<Discovery> discovery_;
   std::shared_ptr<ScalerCalls> scalers_;
   std::optional<MachineLock> lock_;

@@ -16,6 +16,24 @@ std::string ScalerRecipe::version_of(std::string recipe, const policy::Variables
   return digest(recipe, 10);
 }
 
+Task<std::shared_ptr<const policy::Pool>> with_sizes(Context context,
+                                                     std::shared_ptr<const policy::Pool> pool) {
+  const auto sized = std::make_shared<policy::Pool>(*pool);
+  for (auto& shape : sized->shapes) {
+    if (!pool->asks_for_size(shape)) continue;
+    try {
+      const auto scaler = make_scaler(context, *pool->scalers[shape.scaler]);
+      const WorkerSize size = co_await scaler->size();
+      if (shape.size.millicores == 0) shape.size.millicores = size.resources.millicores;
+      if (shape.size.memory == 0) shape.size.memory = size.resources.memory;
+      if (shape.gpus == 0) shape.gpus = size.gpus;
+    } catch (const Failure& failure) {
+      throw Failure("the size of shape {} is not known: {}", shape.name, failure.what());
+    }
+  }
+  co_return sized;
+}
+
 std::vector<Batch> samples(const Context& context, const std::shared_ptr<const policy::Pool>& pool,
                            std::size_t scaler) {
   std::vector<Batch> batches;

@@ -11,9 +11,12 @@ namespace event = engine::event;
 // Calls that hang are ended only once a list has succeeded, so in the end that goes ahead beside them.
 constexpr Duration longest_wait_of_a_list = 30s;
 
-Batch batch_of(const effect::Call& call) {
-  return {call.workers, call.shape, call.subjects.at(0).size, call.text};
+Duration spacing_of(const effect::Call& call) {
+  if (!call.shape || call.verb == Verb::resume_start) return 0s;
+  return call.verb == Verb::stop ? call.shape->scale_down.spacing : call.shape->scale_up.spacing;
 }
+
+Task<> hold(io::Slots::Slot /*slot*/, Duration time) { co_await io::sleep_for(time); }
 
 effect::Call part_for(const effect::Call& call, std::size_t index) {
   return {call.id,    call.verb, {call.workers[index]}, {call.subjects[index]}, call.scaler,
@@ -56,6 +59,16 @@ io::Slots& ScalerCalls::slots_for(const policy::ScalerSettings& settings) {
   return slots;
 }
 
+Batch ScalerCalls::batch_of(const Call& call) const {
+  Batch batch{call.workers, call.shape, call.subjects.at(0).size, call.text, call.together};
+  const policy::Shape* sized =
+      sized_ && call.shape->lacks_size() ? sized_->find_shape(call.shape->name) : nullptr;
+  if (sized == nullptr) return batch;
+  batch.shape = {sized_, sized};
+  batch.size = sized->size;
+  return batch;
+}
+
 void ScalerCalls::list(effect::List list) { io::spawn(run_list(shared_from_this(), std::move(list))); }
 
 Task<> ScalerCalls::run_list(Self /*self*/, effect::List list) {
@@ -65,6 +78,7 @@ Task<> ScalerCalls::run_list(Self /*self*/, effect::List list) {
   try {
     const auto scaler = scaler_for(list.scaler);
     listing.listed = co_await scaler->list();
+    listing.tariffs = scaler->tariffs();
     std::unordered_set<std::string_view> names;
     for (const auto& entry : listing.listed) names.insert(entry.name);
     std::erase_if(list.expected, [&](const std::string& name) { return names.contains(name); });
@@ -102,6 +116,8 @@ void ScalerCalls::queue(const Call& call, const Names& workers) {
   } catch (const Failure&) {
     size = workers.size();  // the call will fail in the same way
   }
+  const bool is_spaced = spacing_of(call) > 0s;
+  if (is_spaced) size = 1;
   io::Slots& slots = slots_for(*call.scaler);
   for (std::size_t first = 0; first < workers.size(); first += size) {
     const auto part = std::span(workers).subspan(first, std::min(size, workers.size() - first));
@@ -111,19 +127,32 @@ void ScalerCalls::queue(const Call& call, const Names& workers) {
       for (const auto& name : part) checks_.erase(name);
     }
     if (call.verb == Verb::stop && std::ranges::any_of(part, is_starting)) {
-      io::spawn(queue_after_start(shared_from_this(),
-                                  {.id = call.id, .verb = call.verb, .scaler = call.scaler},
-                                  std::move(turn.workers)));
+      io::spawn(queue_after_start(
+          shared_from_this(), {.id = call.id, .verb = call.verb, .scaler = call.scaler, .shape = call.shape},
+          std::move(turn.workers)));
+      continue;
+    }
+    if (is_spaced) {
+      io::spawn(await_turn_apart(shared_from_this(), call.scaler, std::move(turn)));
       continue;
     }
     slots.take(call.verb == Verb::stop ? of_stop : of_start,
                [weak = weak_from_this(), turn = std::move(turn)](io::Slots::Slot slot) {
-                 const auto self = weak.lock();
-                 if (!self || !self->policy_) return;
-                 self->turns_[turn.ticket] = std::move(slot);
-                 self->send(turn);
+                 if (const auto self = weak.lock()) self->offer_turn(turn, {std::move(slot), nullptr});
                });
   }
+}
+
+void ScalerCalls::offer_turn(event::Turn turn, Room room) {
+  if (!policy_) return;
+  turns_[turn.ticket] = std::move(room);
+  send(std::move(turn));
+}
+
+Task<> ScalerCalls::await_turn_apart(Self /*self*/, engine::ScalerPolicy scaler, event::Turn turn) {
+  io::Slots::Slot spacer = co_await spacers_[turn.verb].wait();
+  io::Slots::Slot slot = co_await slots_for(*scaler).wait(turn.verb == Verb::stop ? of_stop : of_start);
+  offer_turn(std::move(turn), {std::move(slot), std::move(spacer)});
 }
 
 // It takes no slot meanwhile, since starts that hang may have them all.
@@ -144,8 +173,9 @@ Task<> ScalerCalls::queue_after_start(Self /*self*/, Call call, Names workers) {
 }
 
 void ScalerCalls::begin(effect::Begin begin) {
-  io::Slots::Slot slot = std::move(turns_.extract(begin.ticket).mapped());
+  auto [slot, spacer] = std::move(turns_.extract(begin.ticket).mapped());
   if (begin.call.workers.empty()) return;
+  if (spacer) io::spawn(hold(std::move(spacer), spacing_of(begin.call)));
   if (begin.call.verb == Verb::stop)
     io::spawn(run_other(shared_from_this(), std::move(begin.call), std::move(slot)));
   else
@@ -214,6 +244,11 @@ Task<> ScalerCalls::run_other(Self /*self*/, Call call, io::Slots::Slot slot) {
       co_await scaler->stop(batch_of(call));
     else
       co_await scaler->protect();
+  } catch (const PartlyStopped& failure) {
+    std::erase_if(call.workers, [&](const std::string& name) { return contains(failure.left, name); });
+    send(event::Answered{call.id, call.verb, std::move(call.workers)});
+    answer.workers = failure.left;
+    answer.problem = failure.what();
   } catch (const std::exception& error) {
     answer.problem = error.what();
   }

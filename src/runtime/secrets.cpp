@@ -30,7 +30,7 @@ std::string read_secret(const std::filesystem::path& file) {
   constexpr std::size_t largest = 64 << 10;  // Linux allows a variable twice that
   const std::string text = policy::read_file(file, largest);
   const std::string_view value = trim(without_bom(text));
-  if (value.empty() || text.size() > largest || value.find('\0') != std::string_view::npos)
+  if (value.empty() || text.size() > largest || value.contains('\0'))
     throw Failure("{} must hold a secret, as text of up to 64KiB", file.string());
   for (const auto line : lines(value)) io::add_secret(std::string(trim(line)));
   return std::string(value);

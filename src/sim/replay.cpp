@@ -45,9 +45,11 @@ class Replay {
       meter_.run_until(next, scheduler_.busy_nodes(),
                        static_cast<double>(scheduler_.waiting_millicores()) / largest_);
       now_ = next;
+      const bool has_news = now_ == Instant{} || next_change() <= now_;
       finish_boots();
       submit_jobs();
       if (scheduler_.advance(now_)) moved_at_ = now_;
+      if (has_news || moved_at_ == now_) send({simulated_.pool.name, event::Changed{}});
       run_engine_until_settled();
     }
     for (const auto& [name, node] : scheduler_.nodes()) meter_.stopped(*node->member.kind, node->added_at);
@@ -59,10 +61,15 @@ class Replay {
     return submitted_ < jobs_.size() ? start_.instant_of(WallTime(jobs_[submitted_].submitted * 1ms)) : never;
   }
 
+  // Of the scheduler's own.
+  [[nodiscard]] Instant next_change() const {
+    return std::min(
+        {next_submit(), scheduler_.next_end(), booting_.empty() ? never : booting_.front().first});
+  }
+
   [[nodiscard]] Instant next_event() const {
-    const Instant work = std::min(next_submit(), scheduler_.next_end());
-    const Instant next = std::min({work, booting_.empty() ? never : booting_.front().first, wake_at_});
-    if (work != never) return next;
+    const Instant next = std::min(next_change(), wake_at_);
+    if (std::min(next_submit(), scheduler_.next_end()) != never) return next;
     if (scheduler_.waiting_jobs() > 0) return next <= moved_at_ + longest_standstill ? next : never;
     const policy::Limits limits = policy::limits_at(simulated_.pool, start_.wall_of(now_));
     return meter_.workers() > std::max(limits.min, limits.spare) && now_ < moved_at_ + longest_tail
@@ -111,7 +118,6 @@ class Replay {
 
   void run_engine_until_settled() {
     const std::string& pool = simulated_.pool.name;
-    send({pool, event::Changed{}});
     for (;;) {
       if (!calls_.empty()) {
         for (auto& call : std::exchange(calls_, {})) carry_out(std::move(call));

@@ -43,7 +43,7 @@ Resources size_of(const policy::Pool& pool, const policy::Shape& shape, Memory& 
   if (!stored) {
     throw Failure(
         "the size of shape {} is neither in the policy nor in {}; give it `cores` and `memory`, or let the "
-        "daemon read its nodes from Slurm once",
+        "daemon learn its size once",
         shape.name, memory.file().string());
   }
   if (size.memory > 0) stored->memory = size.memory;

@@ -41,7 +41,7 @@ class Sweeper {
     SimulatedPool simulated = simulated_;
     for (auto& shape : simulated.pool.shapes) shape.scale_down = trial.rule.value_or(shape.scale_down);
     trial.outcome = replay(trace_, simulated, setup_);
-    const std::lock_guard lock(reporting_);
+    const std::scoped_lock lock(reporting_);
     on_trial_();
   }
 

@@ -23,7 +23,7 @@ class Reader {
   Reader(std::string name, TraceOptions options) : name_(std::move(name)), options_(std::move(options)) {}
 
   void feed(std::string_view bytes) {
-    if (bytes.find('\0') != std::string_view::npos)
+    if (bytes.contains('\0'))
       throw Failure("{}: it is not UTF-8 text, nor gzipped text, nor a database of ebb's", name_);
     while (!bytes.empty()) {
       const auto* end =

@@ -3,8 +3,10 @@
 #include <future>
 
 #include <SQLiteCpp/Statement.h>
+#include <SQLiteCpp/VariadicBind.h>
 #include <sqlite3.h>
 
+#include "ebb/cost/energy.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/naming.hpp"
 
@@ -156,6 +158,30 @@ Prices read_prices(SQLite::Database& database) {
   Prices prices;
   for (const auto& [key, each] : points) prices[key].merge(each);
   return prices;
+}
+
+std::optional<double> read_saved_energy(const std::filesystem::path& file, const cost::Query& query) {
+  const auto database = read_database(file);
+  const std::string all_mark = cost::draw_of_all("");
+  SQLite::Statement any(*database, "SELECT 1 FROM prices WHERE shape GLOB ?1 || '*' LIMIT 1");
+  any.bind(1, all_mark);
+  if (!any.executeStep()) return std::nullopt;
+  const Prices prices = read_prices(*database);
+  const Millis until = std::min(query.until, query.now);
+  Money saved = 0;
+  for (const auto& [key, draw_of_all] : prices) {
+    if (!key.second.starts_with(all_mark)) continue;
+    const std::string shape = key.second.substr(all_mark.size());
+    const cost::History& draw = prices.at({key.first, cost::draw_of_one(shape)});
+    saved += draw_of_all.cost(query.since, until);
+    SQLite::Statement lives(
+        *database,
+        "SELECT max(began, ?3), min(coalesce(ended, ?4), ?4) FROM workers WHERE pool = ?1 AND shape = ?2");
+    SQLite::bind(lives, key.first, shape, query.since, until);
+    while (lives.executeStep())
+      saved -= draw.cost(lives.getColumn(0).getInt64(), lives.getColumn(1).getInt64());
+  }
+  return to_amount(saved);
 }
 
 cost::Rows read_costs(const std::filesystem::path& file, const cost::Query& query) {

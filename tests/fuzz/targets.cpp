@@ -6,6 +6,7 @@
 
 #include "backends/dask/demand.hpp"
 #include "backends/dask/messages.hpp"
+#include "backends/ec2/tags.hpp"
 #include "backends/slurm/client/command_output.hpp"
 #include "backends/slurm/client/json_output.hpp"
 #include "ebb/cost/price_text.hpp"
@@ -114,6 +115,27 @@ void dask_messages(std::string_view bytes) {
   unless_refused([&] { dask::read_shuffling(reply); });
 }
 
+void ec2_replies(std::string_view text) {
+  unless_refused([&] {
+    for (const auto& instance : ec2::read_instances(text).items)
+      promise(!instance.id.empty() && ec2::worker_of(instance).size() < text.size(), "an instance has an id");
+  });
+  unless_refused([&] { promise(!ec2::read_launched(text).empty(), "a launch has an instance"); });
+  unless_refused([&] { ec2::read_terminated(text); });
+  unless_refused([&] { ec2::read_spot_warnings(text); });
+  unless_refused([&] {
+    for (const auto& point : ec2::read_spot_prices(text).items)
+      promise(point.price >= 0, "no price is negative");
+  });
+  unless_refused([&] {
+    for (const auto& size : ec2::read_sizes(text).items)
+      promise(size.resources.memory >= 0 && size.gpus >= 0, "no size is negative");
+  });
+  unless_refused([&] { ec2::read_role(text); });
+  unless_refused([&] { ec2::read_json_credentials(text); });
+  if (const auto refusal = ec2::read_refusal(text)) throw ec2::Refusal(*refusal);
+}
+
 void prices(std::string_view text) {
   static const cost::Calendar calendar("Europe/Berlin");
   for (const auto& [time, price] : cost::read_prices(text, "prices", {}, calendar))
@@ -142,6 +164,7 @@ const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist"
                                                                      {"workers_page", workers_page},
                                                                      {"dask_json", dask_json},
                                                                      {"dask_messages", dask_messages},
+                                                                     {"ec2_replies", ec2_replies},
                                                                      {"prices", prices},
                                                                      {"traces", traces}};
 

@@ -51,7 +51,7 @@ def layer_violations():
                 yield f"{path}: only io may use Asio and Beast directly"
             for used in set(re.findall(r'#include "(\w+)/', text)) & set(allowed) - {layer}:
                 yield f"{path}: the headers in src/{used} are that layer's own"
-            if re.search(r"\[[\w, ]+\] = co_await", text):
+            if re.search(r"(?m)^[^/\n]*\[[\w, ]+\] = co_await", text):
                 yield f"{path}: GCC may miscompile a structured binding of an await; see io/async.hpp"
             if layer in ("plan", "explain", "engine") and re.search(r"(?i)slurm|dask|kube", text):
                 yield f"{path}: {layer} may not name a back end"

@@ -19,6 +19,8 @@ void World::start(const Caller& caller, const Call& call, const std::string& nam
   const Machine machine{caller.pool, call.shape->name, region_of(*call.scaler), now, caller.daemon->store_id};
   after(call_time(), [=, this, number = starts.size(), size = call.shape->size] {
     if (!starting_.contains(name) || starting_.at(name).number != number) return;
+    // One that a lie has left in another region is now beyond all reach.
+    if (machines.contains(name) && machines.at(name).region != machine.region) lose(name);
     Outcome outcome = Outcome::accepted;
     if (faulty())
       outcome = std::array{Outcome::failed, Outcome::no_capacity, Outcome::throttled}.at(random_() % 3);
@@ -49,8 +51,6 @@ void World::end_start(const std::string& name, Outcome outcome) {
 
 void World::make_machine(const std::string& name, Machine machine, Resources size) {
   Cluster& its = cluster(machine.pool);
-  // One that a lie has left in another region is now beyond all reach.
-  if (machines.contains(name) && machines.at(name).region != machine.region) lose(name);
   machine.made_at = now;
   const auto remembers = [&](const Daemon& daemon) {
     return daemon.store_id == machine.store && daemon.store.pools.contains(machine.pool) &&
@@ -140,6 +140,10 @@ void World::list(const Caller& caller, const engine::effect::List& list) {
       caller.daemon->doubted.insert(name);
     else
       all[name] = {.name = name, .provisional = machine.made_at > then, .stopping = machine.is_stopping};
+    if (all.contains(name) && !all[name].ended && chance(fault_rate / 10)) {
+      all[name].must_leave = "it is being taken back";
+      all[name].leave_by = now + 2min;
+    }
   }
   // As for pods, the provider can be asked about each.
   for (const auto& name : list.expected) {

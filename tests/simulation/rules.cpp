@@ -22,7 +22,7 @@ void World::check_call(const Caller& caller, const Call& call) {
 }
 
 // The store is checked in turn, against the machines that exist.
-void World::check_limits(const Caller& caller, const Call& call) {
+void World::check_limits(const Caller& caller, const Call& call) const {
   const policy::Pool& pool = *caller.view().policy;
   const Daemon& daemon = *caller.daemon;
   const std::string& shape = daemon.store.pools.at(caller.pool).workers.at(call.workers.front()).record.shape;

@@ -53,7 +53,7 @@ void World::tell_of_news(Cluster& cluster) {
     cluster.will_tell = false;
     for (auto& daemon : daemons) {
       for (const auto& [pool, name] : cluster_names_) {
-        if (&clusters.at(name) == &cluster && daemon.views.contains(pool))
+        if (clusters.contains(name) && &clusters.at(name) == &cluster && daemon.views.contains(pool))
           answer({&daemon, daemon.process, pool}, 0s, event::Changed{});
       }
     }

@@ -233,7 +233,7 @@ class World {
 
   // rules.cpp
   void check_call(const Caller& caller, const Call& call);
-  void check_limits(const Caller& caller, const Call& call);
+  void check_limits(const Caller& caller, const Call& call) const;
   void check_stop(const Caller& caller, const Call& call, const std::string& name);
   void check_removal(const Caller& caller);
   void check_forgetting(const Caller& caller, const std::string& name);

@@ -1,5 +1,5 @@
-import socket
 import contextlib
+import socket
 import struct
 import subprocess
 import threading

@@ -11,31 +11,20 @@ from lab.slurm import Slurm
 
 
 @pytest.mark.parametrize(
-    ("tool", "refusal", "expected"),
-    [
-        (
-            "aws",
-            "An error occurred (RequestLimitExceeded) when calling the RunInstances operation",
-            "throttled",
-        ),
-        ("aws", "An error occurred (InsufficientInstanceCapacity) when calling RunInstances", "no capacity"),
-        (
-            "openstack",
-            "Quota exceeded for cores: Requested 2, but already used 20 of 20 (HTTP 403)",
-            "no capacity",
-        ),
-    ],
-    ids=["aws-throttled", "aws-full", "openstack-full"],
+    "addresses", [str({"net-10.9.9.0/24": ["fd00::2", "127.0.0.2"]}), "net-10.9.9.0/24=fd00::2, 127.0.0.2"]
 )
-def test_cloud_examples_against_stand_ins(ebb, slurm, folder, monkeypatch, tool, refusal, expected):
-    shutil.copytree(ROOT / f"config/slurm-{tool}", folder, dirs_exist_ok=True)
+def test_the_openstack_example_against_a_stand_in(ebb, slurm, folder, monkeypatch, addresses):
+    shutil.copytree(ROOT / "config/slurm-openstack", folder, dirs_exist_ok=True)
+    (folder / "addresses").write_text(addresses)
     for name in ("bin", "machines"):
         (folder / name).mkdir()
-    script(folder / "bin" / tool, f'exec {sys.executable} -P {LAB}/cloud_cli.py {folder} {tool} "$@"')
+    script(folder / "bin/openstack", f'exec {sys.executable} -P {LAB}/openstack_cli.py {folder} "$@"')
     monkeypatch.setenv("PATH", f"{folder}/bin:{os.environ['PATH']}")
     (folder / "machines/small-1").write_text("someone else's, with the name of a node")
     slurm.update("small-1", "state=drain", "reason=lent")
-    (folder / "refusal").write_text(refusal)
+    (folder / "refusal").write_text(
+        "Quota exceeded for cores: Requested 2, but already used 20 of 20 (HTTP 403)"
+    )
 
     ebb.start(
         yaml.safe_load(ebb.policy_file.read_text())["pools"]["batch"]
@@ -44,7 +33,7 @@ def test_cloud_examples_against_stand_ins(ebb, slurm, folder, monkeypatch, tool,
     assert "prints 0 names" in ebb.run("check", "--connect")
     slurm.submit("a")
     until(lambda: slurm.runs())
-    assert ebb.logged(f"failed to start: {expected}")
+    assert ebb.logged("failed to start: no capacity")
     assert slurm.node(*until(lambda: ebb.workers(busy=True)), "NodeAddr") == "127.0.0.2"
     slurm.finish("a")
     until(lambda: not ebb.workers())

@@ -54,7 +54,8 @@ def schema_errors(policy):
 
 @pytest.fixture
 def check(ebb):
-    shutil.copy(ROOT / "config/dask-pods/worker-template.yaml", ebb.folder)
+    for file in ROOT.glob("config/*/*"):
+        shutil.copy(file, ebb.folder)
 
     def check(policy, code=0):
         ebb.policy = policy
@@ -104,7 +105,7 @@ PLACES = {
     **{f"{name}_probe": {"probe": ODD | {"type": name}} for name in ("dask", "slurm")},
     **{
         f"{name}_scaler": {"scaler": ODD | {"type": name}}
-        for name in ("process", "command", "kubernetes", "slurm_job")
+        for name in ("process", "command", "ec2", "kubernetes", "slurm_job")
     },
 }
 

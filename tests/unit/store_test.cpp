@@ -73,7 +73,7 @@ TEST_CASE("a database of each earlier format opens whole") {
   const auto total = [&](cost::Grouping by) {
     return *store::read_costs(temporary.file, {.by = by, .now = 60'000}).begin();
   };
-  CHECK(total(cost::Grouping::pool).seconds == 69);
+  CHECK(total(cost::Grouping::pool).seconds == 70);
   CHECK(total(cost::Grouping::account).key == "physics");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <vector>
@@ -14,6 +15,11 @@ class History {
   // Returns the points that are news. One for a known time corrects it.
   PricePoints merge(const PricePoints& points);
 
+  [[nodiscard]] bool has_all(const PricePoints& points) const {
+    return std::ranges::all_of(points, [&](const auto& point) {
+      return points_.contains(point.first) && points_.at(point.first) == point.second;
+    });
+  }
   [[nodiscard]] std::optional<Price> at(Millis time) const;
   [[nodiscard]] std::optional<Millis> next_change(Millis time) const;
   [[nodiscard]] Money cost(Millis from, Millis to) const {

@@ -56,7 +56,8 @@ struct Call {
   std::vector<Subject> subjects{};  // one for each worker, except in upkeep and in a replay
   ScalerPolicy scaler{};            // null for a call to the scheduler
   std::shared_ptr<const policy::Shape> shape{};
-  std::string text{};  // for a scaler, the address that workers dial; for a removal, its cause
+  std::string text{};             // for a scaler, the address that workers dial; for a removal, its cause
+  std::vector<Names> together{};  // of a start: the nodes of each job that has several
 
   // Such a call waits until its scaler has room, and a start also until its intent is stored. It then asks
   // for its Turn.

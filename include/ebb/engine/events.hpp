@@ -104,6 +104,7 @@ struct Listing {
   CallId id;
   std::vector<Listed> listed;
   std::optional<std::string> problem{};
+  std::vector<Tariff> tariffs{};
 };
 // Answered by Begin.
 struct Turn {

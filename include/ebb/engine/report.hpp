@@ -13,6 +13,12 @@ struct Countdown {
   std::string cause;  // "idle for 30m", as it will be by then
 };
 
+// By machines that are off.
+struct EnergySaved {
+  double watts;
+  double kilowatt_hours;  // since the pool was opened
+};
+
 // Each includes those before it. Only the totals need no plan.
 enum class Detail : std::uint8_t { totals, workers, waiting };
 
@@ -49,6 +55,7 @@ struct Report {
   int unstoppable = 0;
   Instant answered_at = long_ago;  // of the scheduler; until it first does, when the pool was opened
   Names problems;
+  std::optional<EnergySaved> energy;
 
   double idle_per_hour = 0;
   std::optional<Use> use;

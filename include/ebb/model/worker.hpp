@@ -68,13 +68,14 @@ struct Listed {
   bool provisional = false;  // known only from a call under way, so the next list may well leave it out
   bool queued = false;       // it waits for its provider, and neither boots nor costs yet
   bool stopping = false;
-  bool ended = false;           // it will never work again, and only its remains are left
-  bool vanished = false;        // it ended at some time since the last list
-  bool failed = false;          // it ended by a fault of its own
-  std::string problem{};        // why it ended, or why it does not come up
-  std::string must_leave{};     // why its provider wants it gone
-  Instant leave_by = never;     // when its provider takes it, work or not
-  bool is_unprotected = false;  // its scaler has something to repair
+  bool ended = false;               // it will never work again, and only its remains are left
+  bool vanished = false;            // it ended at some time since the last list
+  bool is_present_machine = false;  // and for certain no earlier one of its name
+  bool failed = false;              // it ended by a fault of its own
+  std::string problem{};            // why it ended, or why it does not come up
+  std::string must_leave{};         // why its provider wants it gone
+  Instant leave_by = never;         // when its provider takes it, work or not
+  bool is_unprotected = false;      // its scaler has something to repair
   std::shared_ptr<const Tariff> tariff{};
   std::string remark{};  // for `explain`
   std::string space{};

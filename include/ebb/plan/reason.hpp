@@ -22,6 +22,7 @@ enum class Cause : std::uint8_t {
   for_spare,
   for_replacement,
   for_results,
+  for_succession,
   for_forecast,
 
   // Why it leaves.
@@ -63,6 +64,7 @@ enum class Cause : std::uint8_t {
   kept_for_spare,
   kept_for_forecast,
   kept_for_results,
+  kept_as_successor,
   kept_for_reservation,
   kept_on_request,
   exempt,

@@ -41,7 +41,8 @@ struct Worker {
   bool holds_results;
   bool may_age;  // it has joined, and there is a way for it to leave
   bool start_failed;
-  bool was_woken;  // at the request of someone other than a job or ebb
+  bool is_reclaimed;  // its provider is going to take it, work or not
+  bool was_woken;     // at the request of someone other than a job or ebb
 
   [[nodiscard]] Gate gate() const { return member != nullptr ? member->gate : Gate::none; }
   [[nodiscard]] bool joined() const { return member != nullptr && member->joined; }

@@ -44,6 +44,7 @@ struct ScalerSettings {
   int at_once = 64;                          // the most calls that run together
   std::string runs_on;  // the cluster whose nodes its workers take, if they are no machines of their own
   bool lists_past_workers = false;  // one that it lists as ended has left nothing to clear away
+  bool knows_sizes = false;         // so its shapes need give none
   bool checks_readiness = false;  // a machine may join before its start has succeeded, and must not work then
   bool stops_at_once = false;     // its stop reaches a worker sooner than a new client could
 };
@@ -53,12 +54,14 @@ struct ScaleUp {
   Duration boot_timeout = 10min;
   Duration retry = 30s;
   std::optional<int> per_minute;
+  Duration spacing{};
 };
 
 struct ScaleDown {
   Duration grace = 5min;              // with `auto`, only for how long a dear spare may stay
   std::optional<double> wait_weight;  // set for `grace: auto`
   std::optional<Duration> drained = 1h;
+  Duration spacing{};
 };
 
 struct PriceFeed {
@@ -87,12 +90,17 @@ struct Shape {
   std::optional<Price> price;
   std::optional<PriceFeed> price_feed;
   Duration min_billed{};
+  double watts = 0;    // of an idle machine
   bool billed = true;  // not if its workers run on machines that another pool pays for
   int max = unbounded;
   ScaleUp scale_up;
   ScaleDown scale_down;
   std::size_t scaler = 0;  // index into Pool::scalers
   std::string version;
+
+  [[nodiscard]] bool lacks_size() const {
+    return nodes.empty() && (size.millicores == 0 || size.memory == 0);
+  }
 };
 
 // How long a cluster may stay in each state before it is deleted; nothing for ever.
@@ -153,6 +161,11 @@ struct Pool {
 
   [[nodiscard]] const Shape* find_shape(std::string_view shape) const;
   [[nodiscard]] const Shape& shape_or_defaults(std::string_view shape) const;
+  // Whether the shape leaves some of its size to its scaler.
+  [[nodiscard]] bool asks_for_size(const Shape& shape) const {
+    return shape.lacks_size() && shape.scaler < scalers.size() && scalers[shape.scaler] &&
+           scalers[shape.scaler]->knows_sizes;
+  }
 };
 
 // Where to listen.

@@ -13,8 +13,22 @@ namespace ebb::runtime {
 struct Batch {
   Names names;
   std::shared_ptr<const policy::Shape> shape;
-  Resources size;         // the scheduler's figures, where the policy gives none
-  std::string scheduler;  // the address that workers dial
+  Resources size;                 // the scheduler's figures, where the policy gives none
+  std::string scheduler;          // the address that workers dial
+  std::vector<Names> together{};  // for each job of several nodes, all of those, also outside this batch
+};
+
+struct WorkerSize {
+  Resources resources;
+  int gpus = 0;
+};
+
+// From a stop that has ended all but some of its workers.
+class PartlyStopped : public Failure {
+ public:
+  PartlyStopped(Names those_left, std::string_view why) : Failure("{}", why), left(std::move(those_left)) {}
+
+  Names left;
 };
 
 // The provider's side of a pool. Calls throw if they fail. Those about one worker come one after
@@ -40,6 +54,10 @@ class Scaler {
   virtual Task<std::vector<Listed>> list() = 0;
   // Whether the provider says in so many words that a worker which a list left out no longer exists.
   virtual Task<bool> has_ended(std::string /*omitted*/) { co_return false; }
+  // As of its latest list, also those of workers that are gone, whose prices may come late.
+  [[nodiscard]] virtual std::vector<Tariff> tariffs() const { return {}; }
+  // Only where the settings say that it knows sizes.
+  virtual Task<WorkerSize> size() { co_return WorkerSize(); }
   // Repairs what its latest list has called unprotected.
   virtual Task<> protect() { co_return; }
   virtual Task<Findings> check(std::vector<Batch> samples) = 0;
@@ -59,6 +77,9 @@ inline std::shared_ptr<Scaler> make_scaler(const Context& context, const policy:
   return dynamic_cast<const ScalerRecipe&>(settings).make(context);
 }
 
+// The pool, with what its shapes leave to their scalers filled in. Throws Failure.
+Task<std::shared_ptr<const policy::Pool>> with_sizes(Context context,
+                                                     std::shared_ptr<const policy::Pool> pool);
 // For Scaler::check(): one worker of each shape that the scaler starts.
 std::vector<Batch> samples(const Context& context, const std::shared_ptr<const policy::Pool>& pool,
                            std::size_t scaler);

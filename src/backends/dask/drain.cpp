@@ -274,14 +274,15 @@ Task<DrainRefusals> drain_by_api(Scheduler* scheduler, DrainTools tools, Names w
   const State state = co_await tools.read();
   const bool tasks_run =
       std::ranges::any_of(state.page.rows, [](const WorkerRow& row) { return row.processing > 0; });
-  const Names needed = needed_for_results(state, tools.naming, workers);
+  const Workers leaving(workers.begin(), workers.end());
+  const Workers needed(std::from_range, needed_for_results(state, tools.naming, workers));
   std::map<std::string, std::string> asked;  // by address
   Names addresses;
   for (const auto& row : state.page.rows) {
     const std::string name(worker_of(tools.naming, row.name));
-    if (!contains(workers, name)) continue;
+    if (!leaving.contains(name)) continue;
     asked[row.address] = name;
-    if (!tasks_run && !contains(needed, name)) addresses.push_back(row.address);
+    if (!tasks_run && !needed.contains(name)) addresses.push_back(row.address);
   }
   std::set<std::string> retired;
   if (!addresses.empty()) retired = co_await scheduler->retire_by_api(std::move(addresses));

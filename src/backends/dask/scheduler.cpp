@@ -71,7 +71,13 @@ Task<Counts> Scheduler::counts() {
 }
 
 Task<WorkersPage> Scheduler::workers() {
-  co_return read_workers_page(co_await get("/info/main/workers.html"));
+  constexpr std::size_t too_long_for_the_loop = 1 << 20;
+  const std::string html = co_await get("/info/main/workers.html");
+  if (html.size() < too_long_for_the_loop) co_return read_workers_page(html);
+  WorkersPage page;
+  const std::function<void()> read = [&] { page = read_workers_page(html); };
+  co_await io::on_another_thread(read);
+  co_return page;
 }
 
 Task<std::int64_t> Scheduler::held_bytes() { co_return read_held_bytes(co_await get("/json/counts.json")); }

@@ -51,7 +51,7 @@ std::shared_ptr<policy::ProbeSettings> read_probe(policy::Section& section, cons
     if (!shape.nodes.empty()) continue;
     if (power_saving)
       error("with power_saving, a shape needs `nodes`");
-    else if (shape.size.memory == 0 || shape.size.millicores % one_core != 0)
+    else if ((shape.size.memory == 0 && !pool.asks_for_size(shape)) || shape.size.millicores % one_core != 0)
       error("a shape without `nodes` needs `memory`, and whole `cores`");
   }
   return recipe;

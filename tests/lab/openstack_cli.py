@@ -1,6 +1,6 @@
-"""Stand-ins for `aws` and `openstack`, as far as the example scripts use them, with Slurm lab nodes as machines.
+"""A stand-in for `openstack`, as far as the example script uses it, with Slurm lab nodes as machines.
 
-usage: cloud_cli.py FOLDER aws|openstack ARGUMENT...   FOLDER/refusal, if there, is the next create's error.
+usage: openstack_cli.py FOLDER ARGUMENT...   FOLDER/refusal, if there, is the next create's error.
 """
 
 import re
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-folder, tool, line = Path(sys.argv[1]), sys.argv[2], " ".join(sys.argv[3:])
+folder, line = Path(sys.argv[1]), " ".join(sys.argv[2:])
 machines = folder / "machines"
 
 
@@ -37,14 +37,7 @@ def has(pattern):
     return re.search(pattern, line)
 
 
-if found := has(r"run-instances .*Key=Name,Value=(.*?)}.*Key=ebb,Value=(.*?)}"):
-    create(found[1], found[2])
-    print("127.0.0.2")
-elif found := has(r"describe-instances .*tag:ebb,Values=(\S+) \S+(?: Name=tag:Name,Values=(\S+))?$"):
-    for name in tagged(found[1]):
-        if found[2] in (None, name):
-            print(f"id-{name}" if "InstanceId" in line else name)
-elif found := has(r"(?:terminate-instances --instance-ids|server delete --wait) (\S+)$"):
+if found := has(r"server delete --wait (\S+)$"):
     delete(found[1])
 elif found := has(r"server create .*--tag (\S+) .* (\S+)$"):
     create(found[2], found[1])
@@ -52,6 +45,6 @@ elif found := has(r"server list --tags (\S+)"):
     for name in tagged(found[1]):
         print(f"id-{name} {name}")
 elif has(r"server show .*addresses id-"):
-    print({"cluster": ["127.0.0.2"]})
-elif not has("wait instance-terminated"):
-    sys.exit(f"{tool}: unexpected arguments: {line}")
+    print((folder / "addresses").read_text())
+else:
+    sys.exit(f"unexpected arguments: {line}")

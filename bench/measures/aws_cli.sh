@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# ebb's start, stop and list commands for EC2. Needs LAUNCH_TEMPLATE, and aws's own credentials and region.
+# What the ec2 scaler is measured against: commands around the AWS CLI. Needs LAUNCH_TEMPLATE.
 #
-#   aws.sh start NAME INSTANCE_TYPE | stop NAME | list
+#   aws_cli.sh start NAME INSTANCE_TYPE | stop NAME | list
 set -euo pipefail
 shopt -s inherit_errexit
 

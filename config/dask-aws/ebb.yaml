@@ -1,4 +1,5 @@
 # Dask workers as EC2 instances, spot where there are any. Copy this folder's files to /etc/ebb; see docs/ec2.md.
+name: head   # on each instance, so it must outlast this machine
 pools:
   dask:
     probe: {type: dask, url: "http://127.0.0.1:8787"}

@@ -1,4 +1,5 @@
 # Slurm nodes as EC2 instances, spot where there are any. Copy this folder's files to /etc/ebb; see docs/ec2.md.
+name: head   # on each instance, so it must outlast this machine
 pools:
   batch:
     probe: {type: slurm}

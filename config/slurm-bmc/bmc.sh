@@ -26,7 +26,8 @@ ipmi_switch() { ipmi "$1" >/dev/null; }
 redfish() {
   local login
   login=$(printf %s "$BMC_USER:$BMC_PASSWORD" | base64 --wrap=0)
-  curl --silent --show-error --fail --max-time 20 --header @- "https://${bmc%%/*}$1" "${@:2}" <<<"Authorization: Basic $login"
+  curl --silent --show-error --fail --location --post301 --post302 --max-time 20 \
+    --header @- "https://${bmc%%/*}$1" "${@:2}" <<<"Authorization: Basic $login"
 }
 redfish_system() {
   if [[ $bmc == */* ]]; then
@@ -39,7 +40,7 @@ redfish_system() {
 redfish_state() { redfish "$system" | jq -er '.PowerState | ascii_downcase'; }
 redfish_switch() {
   local -A types=([on]=On [soft]=GracefulShutdown [off]=ForceOff)
-  redfish "$system/Actions/ComputerSystem.Reset" --header "Content-Type: application/json" --data "{\"ResetType\": \"${types[$1]}\"}" >/dev/null
+  redfish "${system%/}/Actions/ComputerSystem.Reset" --header "Content-Type: application/json" --data "{\"ResetType\": \"${types[$1]}\"}" >/dev/null
 }
 
 # A BMC that does not answer is not off.
@@ -55,7 +56,8 @@ start() { [[ $state == on ]] || "${BMC_PROTOCOL}_switch" on; }
 
 stop() {
   [[ $state != off ]] || return 0
-  if "${BMC_PROTOCOL}_switch" soft && goes_off_within "${SHUTDOWN_SECONDS:-120}"; then return; fi
+  "${BMC_PROTOCOL}_switch" soft || true # it may have been heard all the same
+  if goes_off_within "${SHUTDOWN_SECONDS:-120}"; then return; fi
   "${BMC_PROTOCOL}_switch" off
   goes_off_within 30 || die "$bmc does not switch off"
 }

@@ -37,6 +37,9 @@ void restore(Fleet& fleet, const Memory::Worker& stored, Instant last_alive) {
   const std::array<State, 4> states{Starting{}, Ready{}, Draining{reason}, Stopping{reason}};
   worker.state = states.at(static_cast<std::size_t>(record.state));
   worker.phase = stored.phase;
+  // It may have been stopped without a drain, and join now.
+  if (worker.is<Stopping>() && worker.has_never_joined() && !fleet.picks_nodes())
+    worker.state = Draining{reason};
   worker.version = record.version;
   worker.scheduler = record.source;
   worker.address = record.address;

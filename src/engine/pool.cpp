@@ -230,6 +230,10 @@ bool Pool::has_retired() const {
   if (!retiring_ || !fleet_.roster.all().empty()) return false;
   if (fleet_.out.mode() != Mode::act || lease_.has_live_rival()) return true;
   if (!fleet_.picks_nodes()) return entry_->name == fleet_.policy->name || share_.uncounted == 0;
+  // A call may have closed nodes since the read.
+  const plan::Calls closure = fleet_.experience.calls_of(Verb::close);
+  if (!fleet_.blind() && (closure.awaited != 0 || fleet_.observation.began < closure.settled_at))
+    return false;
   return fleet_.blind() ? fleet_.out.now() > answered_at_ + longest_closure
                         : !fleet_.observation.nodes.needs_release;
 }

@@ -168,11 +168,12 @@ void NodePlanner::serve_wanted() {
     if (!worker.start_failed || worker.member == nullptr || !worker.member->awaited) continue;
     const NodeHealth::Wish& wish = health_.node(worker.name).wish;
     const Remedy remedy = health_.remedy_for(worker.name, *worker.shape, now_);
-    // A node that has registered cannot be started again under its job.
+    // A node that has registered, or may do so at any moment, cannot be started again under its job.
+    const bool was_admitted = worker.state < WorkerState::stopping && timers_.await_read(wish.next_try_at) &&
+                              !worker.member->starting;
     if (remedy == Remedy::give_up || (worker.joined() && wish.job_must_stay))
       to_give_up_.emplace_back(worker.name);
-    else if (remedy == Remedy::requeue || worker.joined() ||
-             (!worker.member->starting && !wish.job_must_stay))
+    else if (remedy == Remedy::requeue || worker.joined() || (was_admitted && !wish.job_must_stay))
       to_requeue_.emplace_back(worker.name);
   }
 }

@@ -67,12 +67,12 @@ class Bmcs:
                 )
                 return request.reply(204)
             pages = {
-                "/redfish/v1/Systems": {"Members": [{"@odata.id": "/redfish/v1/Systems/1"}]},
+                "/redfish/v1/Systems": {"Members": [{"@odata.id": "/redfish/v1/Systems/1/"}]},
                 "/redfish/v1/Systems/1": {
                     "PowerState": "On" if (self.folder / "machines" / node).exists() else "Off"
                 },
             }
-            return request.reply(200, json.dumps(pages[request.path]).encode())
+            return request.reply(200, json.dumps(pages[request.path.rstrip("/")]).encode())
 
         server = Proxy("", tls_folder=self.folder)
         server.fault = answer

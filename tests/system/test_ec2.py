@@ -1,5 +1,6 @@
 """Real Slurm and real Dask on the instances of lab.ec2."""
 
+import base64
 import sqlite3
 import threading
 import time
@@ -248,3 +249,29 @@ def test_dynamic_nodes_take_their_size_from_ec2(ebb, ec2, folder):
     until(lambda: "the size of shape small is not known" in ebb.run("status"))
     ec2.before = lambda query: None
     until(lambda: slurm.run("sinfo", "-hNpmain", "-o%c %m") == f"4 {16384 * 95 // 100}")
+
+
+def test_a_stopped_copy_and_an_instance_taken_out_of_the_pool_end_nothing_that_runs(ebb, ec2, dask):
+    ebb.start(ec2.pool("dask", dask.probe, list_every="200ms"))
+    dask.client.submit("a")
+    workers = until(lambda: dask.client.runs() and ebb.workers(busy=True))
+    ebb.crash_and_restart(lose_state=False)
+    (instance,) = ec2.live
+    until(lambda: time.time() > ec2.launched[instance]["at"] + 2)
+    with ec2.lock:
+        ec2.boots = False
+        ec2.run(ec2.sent("RunInstances")[0] | {"ClientToken": "copy"})
+        ec2.moto.send({"Action": "StopInstances", "InstanceId.1": list(ec2.live)[1]})
+    throughout(2, lambda: instance in ec2.live)
+    assert ebb.workers(busy=True) == workers
+
+    ec2.moto.send({"Action": "DeleteTags", "ResourceId.1": instance, "Tag.1.Key": "ebb:pool"})
+    until(lambda: list(ec2.live) == [instance] and not ebb.workers(busy=True))
+
+
+def test_long_user_data_makes_smaller_requests(ebb, ec2, dask, folder):
+    (folder / "long.sh").write_text("#" * 15_500 + " {names}")
+    ec2.boots = False
+    ebb.start(ec2.pool("dask", dask.probe, user_data="long.sh") | {"min": 40})
+    until(lambda: len(ec2.live) == 40)
+    assert max(len(base64.b64decode(query["UserData"])) for query in ec2.sent("RunInstances")) <= 16384

@@ -17,6 +17,11 @@ constexpr Duration longest_lag = 10min;
 
 void Inventory::take(std::vector<Instance> instances) {
   for (auto& instance : instances) {
+    // An admin has taken it out of the pool.
+    if (!instance.tags.empty() && instance.tags[pool_tag] != pool_tag_) {
+      known_.erase(instance.id);
+      continue;
+    }
     Known& known = known_[instance.id];
     if (known.worker.empty()) known.worker = worker_of(instance);
     if (instance.tags.contains(version_tag)) known.version = instance.tags[version_tag];
@@ -85,8 +90,11 @@ Task<std::map<std::string, std::string>> Inventory::terminate(Names ids) {
           known_[id].is_stopped = true;
       }
     } catch (const Refusal& refusal) {
-      // One id that is protected, or too new, fails the whole request.
-      if (refusal.code != "OperationNotPermitted" && !refusal.code.starts_with("InvalidInstanceID")) throw;
+      // One id that is protected, no longer ours, or too new, fails the whole request.
+      const bool may_blame_one =
+          contains(Names{"OperationNotPermitted", "UnauthorizedOperation"}, refusal.code) ||
+          refusal.code.starts_with("InvalidInstanceID");
+      if (!may_blame_one) throw;
       if (part.size() == 1)
         refusals[part.front()] = refusal.what();
       else
@@ -111,7 +119,8 @@ void Inventory::add_launched(Instance instance, const std::string& worker, const
 
 std::map<std::string, const Inventory::Known*> Inventory::current() const {
   const auto rank = [](const Known& known) {
-    return std::tuple(known.exists(), known.is_answered, known.instance.launched_at);
+    return std::tuple(known.exists(), known.instance.state == Instance::State::alive, known.is_answered,
+                      known.instance.launched_at);
   };
   std::map<std::string, const Known*> by_worker;
   for (const auto& [id, known] : known_) {

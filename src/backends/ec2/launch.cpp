@@ -104,7 +104,11 @@ std::vector<Launcher::Part> Launcher::parts() const {
     }
     if (!part.workers.empty()) parts.push_back(std::move(part));
   }
-  for (const auto workers : left | std::views::chunk(largest_request))
+  // User data may hold the names, and the other placeholders take a little more room than their braces.
+  const auto room = longest_user_data - 256 - std::ssize(recipe_.user_data);
+  const auto longest_name = std::ssize(std::ranges::max(batch_.names, {}, &std::string::size));
+  for (const auto workers :
+       left | std::views::chunk(std::clamp<std::ptrdiff_t>(room / (longest_name + 1), 1, largest_request)))
     parts.push_back({workers | std::ranges::to<Names>()});
   return parts;
 }
@@ -132,8 +136,8 @@ std::vector<Choice> Launcher::choices_for(const Part& part) const {
 Task<> Launcher::start(Part part) {
   io::Slots::Slot turn;
   if (part.job != nullptr) turn = co_await site_.placing_a_job.wait();
-  Outcome outcome = Outcome::no_capacity;
   std::string problem;
+  std::string shortage;  // outranks a choice that is merely invalid, as a zone outside the placement group is
   for (const auto& choice : choices_for(part)) {
     try {
       if (!problem.empty())
@@ -148,15 +152,15 @@ Task<> Launcher::start(Part part) {
                             refusal.what());
       if (is_shortage)
         site_.shortages[choice] = {io::now() + shortage_lasts, part.job != nullptr ? part.workers.size() : 1};
-      if (!is_shortage) outcome = refusal.is_throttling() ? Outcome::throttled : Outcome::failed;
-      if (refusal.is_throttling() || refusal.blames_credentials()) break;
+      if (is_shortage) shortage = problem;
+      if (refusal.is_throttling()) co_return fail(part.workers, Outcome::throttled, "throttled: " + problem);
+      if (refusal.blames_credentials()) co_return fail(part.workers, Outcome::failed, problem);
     } catch (const std::exception& error) {
-      outcome = Outcome::failed;
-      problem = error.what();
-      break;
+      co_return fail(part.workers, Outcome::failed, error.what());
     }
   }
-  fail(part.workers, outcome, outcome == Outcome::throttled ? "throttled: " + problem : problem);
+  fail(part.workers, shortage.empty() ? Outcome::failed : Outcome::no_capacity,
+       shortage.empty() ? problem : shortage);
 }
 
 Task<> Launcher::request(Part* part, Choice choice) {

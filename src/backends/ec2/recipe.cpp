@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::size_t most_choices = 1000;
 constexpr std::size_t most_own_tags = 15;
-constexpr std::size_t longest_user_data = 16 << 10;
 
 Names read_markets(const policy::Field& field) {
   Names markets = field.texts();
@@ -46,7 +45,7 @@ std::string read_user_data(const policy::Field& field) try {
   if (!file) return {};
   std::string text(without_bom(policy::read_file(*file)));
   boost::replace_all(text, "\r\n", "\n");
-  if (text.size() > longest_user_data) field.error("EC2 takes up to 16KiB");
+  if (std::ssize(text) > longest_user_data) field.error("EC2 takes up to 16KiB");
   if (policy::mentions({text}, "name"))
     field.error(
         "one request starts many instances, so {name} has no value; take it from {names}, by the instance's "

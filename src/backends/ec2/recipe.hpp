@@ -5,6 +5,8 @@
 
 namespace ebb::ec2 {
 
+inline constexpr std::ptrdiff_t longest_user_data = 16 << 10;
+
 // One way to get instances. An empty type or subnet is the launch template's.
 struct Choice {
   bool is_spot = false;

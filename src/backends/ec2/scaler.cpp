@@ -44,8 +44,8 @@ class Ec2Scaler : public runtime::Scaler {
     for (const Instant deadline = io::now() + usual_lag;;) {
       try {
         co_await site_.inventory.refresh(io::now() - 1s);
-      } catch (const Failure&) {
-        break;
+      } catch (const Failure& failure) {
+        io::log(context_.pool, {Level::debug, "retry", failure.what()});
       }
       const auto instances = site_.inventory.current();
       for (auto& result : results) {

@@ -266,7 +266,11 @@ def test_a_stopped_copy_and_an_instance_taken_out_of_the_pool_end_nothing_that_r
     assert ebb.workers(busy=True) == workers
 
     ec2.moto.send({"Action": "DeleteTags", "ResourceId.1": instance, "Tag.1.Key": "ebb:pool"})
-    until(lambda: list(ec2.live) == [instance] and not ebb.workers(busy=True))
+    until(lambda: instance not in ebb.explain())
+    dask.client.finish("a")
+    assert dask.client.results() == ["a"]
+    dask.client.release()
+    until(lambda: list(ec2.live) == [instance] and not ebb.workers())
 
 
 def test_long_user_data_makes_smaller_requests(ebb, ec2, dask, folder):

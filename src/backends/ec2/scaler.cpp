@@ -76,10 +76,14 @@ class Ec2Scaler : public runtime::Scaler {
     const auto refusals =
         co_await site_.inventory.terminate(workers | std::views::keys | std::ranges::to<Names>());
     Names left;
-    for (const auto& [id, refusal] : refusals) left.push_back(workers.at(id));
+    Names reasons;
+    for (const auto& [id, refusal] : refusals) {
+      left.push_back(workers.at(id));
+      if (!contains(reasons, refusal)) reasons.push_back(refusal);
+    }
     for (const auto& name : batch.names) site_.in_doubt.erase(name);
     site_.inventory.retire(batch.names);
-    if (!left.empty()) throw runtime::PartlyStopped(std::move(left), refusals.begin()->second);
+    if (!left.empty()) throw runtime::PartlyStopped(std::move(left), excerpt(join(reasons, "; "), 600));
   }
 
   Task<std::vector<Listed>> list() override {

@@ -82,7 +82,10 @@ def test_metrics_follow_a_pool_through_its_life_and_its_faults(ebb, dask, folder
     text = metrics.get("/metrics")[1]
     promtool("check", "metrics", input=text)
     names = set(re.findall(r"^# TYPE (\w+)", text, re.M))
-    assert names == set(re.findall(r"^\| `(ebb_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.M))
+    documented = re.findall(
+        r"^\| `(ebb_\w+)`(?!.*with `watts`)", (ROOT / "docs/metrics.md").read_text(), re.M
+    )
+    assert names == set(documented)
     for user in ("alerts.yaml", "dashboard.json"):
         used = re.findall(r"(ebb_\w+?)(?:_bucket|_count)?\b", (MONITORING / user).read_text())
         assert used and set(used) <= names

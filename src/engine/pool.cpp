@@ -183,7 +183,10 @@ void Pool::on(event::Listing& listing) {
 }
 
 void Pool::on(event::Turn& turn) {
-  effect::Call call = take_turn(fleet_, turn, may_act());
+  // A new lease lapses whenever a read of it is slow, which must not undo a call that was made under it.
+  const Instant now = fleet_.out.now();
+  const bool has_just_lapsed = lease_.standing(now) == Standing::undecided && now - 1s < lease_.end();
+  effect::Call call = take_turn(fleet_, turn, may_act() || (has_just_lapsed && hold_ != plan::Hold::paused));
   if (call.workers.size() < turn.workers.size()) plan_soon();
   if (call.verb == Verb::start && !call.subjects.empty()) reads_.need(call.subjects.front().boot_deadline);
   if (call.verb == Verb::start) energy_.update(fleet_, retiring_);

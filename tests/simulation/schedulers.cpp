@@ -112,7 +112,9 @@ void World::tell_scheduler(const Caller& caller, const Call& call) {
   in_daemon(caller, 1ms + up_to(latency), [=, this] {
     Cluster& its = cluster(caller.pool);
     const bool is_reached = reaches_scheduler(caller) && its.exists;
-    const bool works = is_reached && !faulty() && (!on_call || on_call(call.verb));
+    // Only a scheduler that picks nodes has anything to forget, so no other is asked.
+    const bool is_needless = call.verb == Verb::forget && its.layout != Layout::fixed_nodes;
+    const bool works = (is_reached && !faulty() && (!on_call || on_call(call.verb))) || is_needless;
     event::Answered reply{call.id, call.verb, is_upkeep(call.verb) ? Names() : call.workers,
                           works ? std::nullopt : std::optional("it broke")};
     const bool has_effect = works || (is_reached && faulty());

@@ -27,7 +27,7 @@ add_test(NAME unit COMMAND unit_tests)
 if(EBB_FUZZ)
   # Only the parsers, so that nothing else has to be built a second time.
   file(GLOB model ../src/model/*.cpp)
-  set(parsers cost/calendar cost/price_text io/json io/msgpack backends/dask/demand
+  set(parsers cost/calendar cost/history cost/price_text cost/tally runtime/user_request io/json io/msgpack backends/dask/demand
     backends/dask/messages
     backends/dask/replies backends/ec2/replies backends/ec2/tags backends/slurm/client/command_output backends/slurm/client/json_output sim/sacct sim/swf sim/trace)
   list(TRANSFORM parsers REPLACE ".+" "../src/\\0.cpp")
@@ -61,7 +61,7 @@ if(EBB_SYSTEM_TESTS)
       set(load 1)
       set_tests_properties(${runs} PROPERTIES COST 1000) # they take longest, so they begin first
     endif()
-    file(STRINGS ${suite} uses_conda REGEX "lab\\.(dask|ec2|kubernetes)|el9|[(, ](dask|kubernetes)(, [a-z_, ]+)?\\):$")
+    file(STRINGS ${suite} uses_conda REGEX "lab\\.(dask|ec2|kubernetes|notebook)|el9|[(, ](dask|kubernetes)(, [a-z_, ]+)?\\):$")
     set_tests_properties(${runs} PROPERTIES ENVIRONMENT EBB=$<TARGET_FILE:ebb> TIMEOUT 900 PROCESSORS ${load})
     if(uses_conda)
       set_tests_properties(${runs} PROPERTIES LABELS conda)

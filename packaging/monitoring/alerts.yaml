@@ -35,6 +35,13 @@ groups:
             {{ or $labels.pool "ebb" }} has spent {{ $value | humanizePercentage }} of its budget for the {{ $labels.period }}
           description: "No worker starts once it is spent. `ebb cost` shows where it went."
 
+      - alert: EbbWorkStarved
+        expr: ebb_starved_seconds > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: "Work in {{ $labels.pool }} has waited for half an hour, with no end in sight"
+          description: "`ebb explain {{ $labels.pool }}` says why."
+
       - alert: EbbStoreFailing
         expr: ebb_store_healthy == 0
         for: 2m

@@ -82,3 +82,17 @@ tests:
             exp_annotations:
               summary: ebb cannot write its state database, so it starts no worker
               description: Run `ebb status` for the cause.
+
+  - name: work that starves
+    interval: 1m
+    input_series:
+      - {series: 'ebb_starved_seconds{pool="batch"}', values: 0+60x40}
+    alert_rule_test:
+      - {alertname: EbbWorkStarved, eval_time: 29m}
+      - alertname: EbbWorkStarved
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: batch}
+            exp_annotations:
+              summary: Work in batch has waited for half an hour, with no end in sight
+              description: "`ebb explain batch` says why."

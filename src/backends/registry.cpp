@@ -1,5 +1,6 @@
 #include "ebb/backends/registry.hpp"
 
+#include "backends/users/users.hpp"
 #include "command/command.hpp"
 #include "dask/dask.hpp"
 #include "ec2/ec2.hpp"
@@ -17,7 +18,9 @@ const Registry& registry() {
     ec2::add_to(made);
     slurm::add_to(made);
     dask::add_to(made);
-    kube::add_to(made);  // after Dask, whose probe it extends
+    // These extend Dask's probe.
+    kube::add_to(made);
+    users::add_to(made);
     return made;
   }();
   return all;

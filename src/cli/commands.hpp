@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 
 #include "ebb/backends/registry.hpp"
@@ -20,8 +21,11 @@ struct Options {
   bool new_settings = false;
   std::string pool;
   std::string worker;
+  std::string subject;
   bool csv = false;
-  std::string by = "pool";
+  Names by{"pool"};
+  std::map<std::string, std::string> only;  // by the name of a key
+  bool spread = false;
   std::string since;
   std::string until;
   backends::InitOptions init;
@@ -43,8 +47,7 @@ int status(const Options& options);
 int explain(const Options& options);
 int simulate(const Options& options);
 int show_cost(const Options& options);
-// The values of `by`.
-const Names& groupings();
+int why(const Options& options);
 // pause, resume, drain and reload.
 int steer(const std::string& command, const Options& options);
 

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <future>
+#include <ranges>
 #include <span>
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "commands.hpp"
 #include "ebb/daemon/control.hpp"
@@ -57,15 +59,34 @@ bool is_plain(std::string_view key) {
   });
 }
 
-void print_json(const Rows& rows, const cost::Row& total, std::optional<double> saved) {
+void print_text(fmt::appender out, std::string_view text) {
+  if (is_plain(text))
+    fmt::format_to(out, FMT_COMPILE("\"{}\""), text);
+  else
+    fmt::format_to(out, "{}", io::dump_json(text));
+}
+
+std::string key_of(const std::vector<std::string_view>& parts, const cost::Query& query) {
+  return fmt::format("{}", fmt::join(std::span(parts).first(query.by.size()), " "));
+}
+
+void print_json(const Rows& rows, const cost::Query& query, const cost::Row& total,
+                std::optional<double> saved) {
   fmt::print(R"({{"total": {}, {}"rows": [)", to_amount(total.cost()),
              saved ? fmt::format(R"("saved_kwh": {}, )", *saved) : "");
+  const auto columns = query.columns();
   print_lines(rows, [&](fmt::appender out, const cost::Row& row) {
     fmt::format_to(out, FMT_COMPILE("{}\n  {{\"key\": "), &row == rows.order.front() ? "" : ",");
-    if (is_plain(row.key))
-      fmt::format_to(out, FMT_COMPILE("\"{}\""), row.key);
-    else
-      fmt::format_to(out, "{}", io::dump_json(row.key));
+    if (columns.size() == 1) {
+      print_text(out, row.key);
+    } else {
+      const auto parts = row.parts();
+      print_text(out, key_of(parts, query));
+      for (const auto& [column, part] : std::views::zip(columns, parts)) {
+        fmt::format_to(out, FMT_COMPILE(", \"{}\": "), name_of(column));
+        print_text(out, part);
+      }
+    }
     fmt::format_to(
         out,
         FMT_COMPILE(
@@ -76,23 +97,38 @@ void print_json(const Rows& rows, const cost::Row& total, std::optional<double> 
   fmt::print("\n]}}\n");
 }
 
+std::string format_money(Money money) { return format_amount(to_amount(money)); }
+
 // A spreadsheet would run a cell that starts like a formula.
-std::string csv_cell(const std::string& text) {
+std::string csv_cell(std::string_view text) {
   std::string cell = !text.empty() && contains("=+-@", trim(printable(text)).substr(0, 1)) ? "\"'" : "\"";
   for (const char letter : printable(text)) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
 }
 
-void print_csv(const Rows& rows) {
-  fmt::print("key,cost,busy_cost,idle_cost,boot_cost,seconds,final,estimated\n");
-  print_lines(rows, [](fmt::appender out, const cost::Row& row) {
-    fmt::format_to(out, FMT_COMPILE("{},{},{},{},{},{},{},{}\n"), csv_cell(row.key), to_amount(row.cost()),
-                   to_amount(row.busy), to_amount(row.idle), to_amount(row.boot), row.seconds, row.final,
-                   row.estimated);
+// Whose a job is comes last, so that the other columns stand where they do for any other key.
+void print_csv(const Rows& rows, const cost::Query& query) {
+  const auto columns = query.columns();
+  const std::size_t keys = query.by.size();
+  std::string heading = "cost,busy_cost,idle_cost,boot_cost,seconds,final,estimated";
+  for (const auto column : query.by | std::views::reverse)
+    heading.insert(0, (keys == 1 ? "key" : name_of(column)) + ",");
+  for (const auto column : columns | std::views::drop(keys)) heading += "," + name_of(column);
+  fmt::print("{}\n", heading);
+  print_lines(rows, [&](fmt::appender out, const cost::Row& row) {
+    const auto parts = row.parts();
+    for (const auto part : parts | std::views::take(keys))
+      fmt::format_to(out, FMT_COMPILE("{},"), csv_cell(part));
+    fmt::format_to(out, FMT_COMPILE("{},{},{},{},{:.3f},{},{}"), format_money(row.cost()),
+                   format_money(row.busy), format_money(row.idle), format_money(row.boot), row.seconds,
+                   row.final, row.estimated);
+    for (const auto part : parts | std::views::drop(keys))
+      fmt::format_to(out, FMT_COMPILE(",{}"), csv_cell(part));
+    *out = '\n';
   });
 }
 
-Names table_row(const cost::Row& row, Money largest) {
+Names table_row(const cost::Row& row, std::size_t columns, Money largest) {
   std::string bar;
   Money so_far = 0;
   for (const auto& [part, mark] :
@@ -100,57 +136,88 @@ Names table_row(const cost::Row& row, Money largest) {
     so_far += part;
     if (largest > 0) bar.resize(static_cast<std::size_t>((so_far * bar_width + largest / 2) / largest), mark);
   }
-  const auto amount = [](Money money) { return format_amount(to_amount(money)); };
-  return {excerpt(row.key, 63),
-          (row.estimated ? "~" : "") + amount(row.cost()) + (row.final ? "" : "+"),
-          amount(row.busy),
-          amount(row.idle),
-          amount(row.boot),
-          fmt::format("{:.2f}", row.seconds / 3600),
-          bar};
+  Names cells;
+  for (const auto part : row.parts()) cells.push_back(excerpt(part, 63));
+  cells.resize(columns);
+  cells.insert(cells.end(), {(row.estimated ? "~" : "") + format_money(row.cost()) + (row.final ? "" : "+"),
+                             format_money(row.busy), format_money(row.idle), format_money(row.boot),
+                             fmt::format("{:.2f}", row.seconds / 3600), bar});
+  return cells;
 }
 
-void print_table(const Rows& all, const cost::Row& total, const std::string& by) {
-  const std::size_t shown = by == "day" ? all.order.size() : std::min(rows_shown, all.order.size());
+void print_table(const Rows& all, const cost::Query& query, const cost::Row& total) {
+  const std::size_t shown =
+      query.by.front() == cost::Grouping::day ? all.order.size() : std::min(rows_shown, all.order.size());
   std::vector<cost::Row> rows(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(shown));
   if (shown < all.order.size()) rows.push_back({fmt::format("({} more)", all.order.size() - shown)});
   for (const auto* row : std::span(all.order).subspan(shown)) rows.back().add(*row);
   Money largest = 0;
   for (const auto& row : rows) largest = std::max(largest, row.cost());
-  std::vector<Names> table{{upper(by), "COST", "BUSY", "IDLE", "BOOT", "HOURS", "# busy  - idle  . boot"}};
-  for (const auto& row : rows) table.push_back(table_row(row, largest));
-  table.push_back(table_row(total, 0));
+  const auto columns = query.columns();
+  std::vector<Names> table(1);
+  for (const auto column : columns) table[0].push_back(upper(name_of(column)));
+  table[0].insert(table[0].end(), {"COST", "BUSY", "IDLE", "BOOT", "HOURS", "# busy  - idle  . boot"});
+  for (const auto& row : rows) table.push_back(table_row(row, columns.size(), largest));
+  table.push_back(table_row(total, columns.size(), 0));
   fmt::print("{}{}{}", format_table(table), total.final ? "" : "+ still running\n",
              total.estimated ? "~ partly estimated\n" : "");
 }
 
-}  // namespace
-
-const Names& groupings() {
-  static const Names names{"pool", "shape", "worker", "job", "user", "account", "namespace", "day"};
-  return names;
-}
-
-int show_cost(const Options& options) {
-  const policy::Policy site = policy::load_site(options.policy_file);
+cost::Query query_of(const Options& options, const std::string& timezone) {
   cost::Query query{
-      .by = static_cast<cost::Grouping>(std::ranges::find(groupings(), options.by) - groupings().begin()),
-      .now = cost::to_millis(io::moment().wall),
-      .timezone = site.timezone};
+      .by = {}, .now = cost::to_millis(io::moment().wall), .timezone = timezone, .spread = options.spread};
+  for (const auto& name : options.by) {
+    if (!std::ranges::contains(query.by, cost::grouping_named(name)))
+      query.by.push_back(cost::grouping_named(name));
+  }
+  for (const auto& [name, wanted] : options.only) {
+    if (!wanted.empty()) query.only[cost::grouping_named(name)] = name == "account" ? lower(wanted) : wanted;
+  }
   if (!options.since.empty()) query.since = time_in("--since", options.since, query);
   if (!options.until.empty()) query.until = time_in("--until", options.until, query);
   if (query.until < query.since) throw daemon::BadRequest("--until lies before --since");
+  return query;
+}
 
-  const Rows rows = store::read_costs(site.state_dir / store::database_name, query);
+// For a user who may not read the ledger.
+Rows ask_for_own_costs(const std::filesystem::path& state_dir, const cost::Query& query) {
+  io::Json request{
+      {"command", "cost"}, {"since", std::max<Millis>(0, query.since)}, {"spread", query.spread}};
+  if (query.until != cost::open_ended) request["until"] = std::max<Millis>(0, query.until);
+  for (const auto key : query.by) request["by"].push_back(name_of(key));
+  for (const auto& [key, wanted] : query.only) request["only"][name_of(key)] = wanted;
+  const io::Json reply = daemon::ask_as_user(state_dir, request);
+  Rows rows;
+  auto& storage = *rows.storage.emplace_back(std::make_unique<std::deque<cost::Row>>());
+  for (const auto& row : reply.at("rows")) {
+    const auto money = [&](const char* key) {
+      return static_cast<Money>(row.at(key).get<double>() * static_cast<double>(money_of_one));
+    };
+    rows.order.push_back(&storage.emplace_back(join(row.at("key"), std::string_view("\0", 1)), money("busy"),
+                                               money("idle"), money("boot"), row.at("seconds"),
+                                               row.at("final"), row.at("estimated")));
+  }
+  return rows;
+}
+
+}  // namespace
+
+int show_cost(const Options& options) {
+  const policy::Policy site = policy::load_site(options.policy_file);
+  const cost::Query query = query_of(options, site.timezone);
+  const auto ledger = site.state_dir / store::database_name;
+  const bool is_closed = ::access(ledger.c_str(), R_OK) != 0 && errno == EACCES;
+  const Rows rows = is_closed ? ask_for_own_costs(site.state_dir, query) : store::read_costs(ledger, query);
   cost::Row total{"total"};
   for (const auto& row : rows) total.add(row);
-  const auto saved = store::read_saved_energy(site.state_dir / store::database_name, query);
+  const auto saved =
+      is_closed || !query.only.empty() ? std::nullopt : store::read_saved_energy(ledger, query);
   if (options.json)
-    print_json(rows, total, saved);
+    print_json(rows, query, total, saved);
   else if (options.csv)
-    print_csv(rows);
+    print_csv(rows, query);
   else
-    print_table(rows, total, options.by);
+    print_table(rows, query, total);
   if (saved && !options.json && !options.csv)
     fmt::print("Machines that were off have saved {} kWh.\n", format_amount(*saved));
   return 0;

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "completion.hpp"
+#include "ebb/cost/tally.hpp"
 #include "ebb/daemon/control.hpp"
 #include "ebb/io/keeper.hpp"
 #include "ebb/io/other_account.hpp"
@@ -37,12 +38,9 @@ class Parser {
     retry->add_flag("--new-settings", options_.new_settings,
                     "Give up the scaler settings that started a worker");
     add_steering("reload", "Make the daemon read its policy again, and report any errors");
-    CLI::App* cost = add("cost", "Show what has been spent, with or without the daemon", show_cost);
-    cost->add_option("--by", options_.by, "What each row is")
-        ->transform(CLI::IsMember(groupings(), CLI::ignore_case));
-    cost->add_option("--since", options_.since, "A date, a time, or a duration ago")->type_name("T");
-    cost->add_option("--until", options_.until, "The same; a date means its start")->type_name("T");
-    cost->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
+    add("why", "For any user: say why your own jobs and clusters wait", why)
+        ->add_option("WHAT", options_.subject, "Only this job or cluster");
+    add_cost();
     add_simulate();
     add("release", "Open the Slurm nodes that ebb has closed, once it is stopped for good", release, false);
     add(
@@ -97,6 +95,20 @@ class Parser {
         ->type_name("FILE");
     command->add_option("--namespace", wanted.space, "Where they are (default: the context's)")
         ->type_name("NAME");
+  }
+
+  void add_cost() {
+    CLI::App* command = add("cost", "Show what has been spent, with or without the daemon", show_cost);
+    command->add_option("--by", options_.by, "What each row is; several keys with commas")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform(CLI::IsMember(cost::grouping_names, CLI::ignore_case));
+    command->add_option("--since", options_.since, "A date, a time, or a duration ago")->type_name("T");
+    command->add_option("--until", options_.until, "The same; a date means its start")->type_name("T");
+    for (const std::string key : {"user", "account", "namespace", "pool"})
+      command->add_option("--" + key, options_.only[key], "Only what this one has cost")->type_name("NAME");
+    command->add_flag("--spread", options_.spread, "Share idle and boot cost out in proportion to use");
+    command->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
   }
 
   void add_simulate() {

@@ -1,9 +1,80 @@
 #include "ebb/cost/tally.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <future>
+#include <ranges>
+
+#include "ebb/model/failure.hpp"
+#include "ebb/model/naming.hpp"
 
 namespace ebb::cost {
+
+namespace {
+
+constexpr std::array of_work{Grouping::job, Grouping::user, Grouping::account};
+
+bool passes(Grouping grouping, std::string_view part, std::string_view wanted) {
+  return part == wanted || (grouping == Grouping::pool && entry_of(part) == wanted);
+}
+
+// A running total of shares, so that they add up exactly.
+class Portions {
+ public:
+  Portions(const Row& whole, Money weights) : whole_(whole), weights_(weights) {}
+
+  Row take(Money weight) {
+    const long double before = static_cast<long double>(taken_) / static_cast<long double>(weights_);
+    taken_ += weight;
+    const long double after = static_cast<long double>(taken_) / static_cast<long double>(weights_);
+    const auto portion = [&](Money all) {
+      const auto up_to = [&](long double share) {
+        return share >= 1 ? all : static_cast<Money>(share * static_cast<long double>(all));
+      };
+      return up_to(after) - up_to(before);
+    };
+    return {{}, 0, portion(whole_.idle), portion(whole_.boot), 0, whole_.final, whole_.estimated};
+  }
+
+ private:
+  Row whole_;
+  Money weights_;
+  Money taken_ = 0;
+};
+
+}  // namespace
+
+Grouping grouping_named(std::string_view name) {
+  const auto found = std::ranges::find(grouping_names, lower(trim(name)));
+  if (found == grouping_names.end())
+    throw Failure("'{}' is not one of {}", excerpt(name, 40), join(grouping_names, ", "));
+  return static_cast<Grouping>(found - grouping_names.begin());
+}
+
+std::vector<Grouping> Query::columns() const {
+  std::vector<Grouping> all = by;
+  for (const auto detail : of_work) {
+    if (std::ranges::contains(by, Grouping::job) && !std::ranges::contains(by, detail)) all.push_back(detail);
+  }
+  return all;
+}
+
+bool Query::reads(Grouping grouping) const {
+  return only.contains(grouping) || std::ranges::contains(columns(), grouping);
+}
+
+Tally::Tally(Query query)
+    : query_(std::move(query)),
+      by_work_(std::ranges::any_of(of_work, [&](Grouping each) { return query_.reads(each); })),
+      by_day_(query_.reads(Grouping::day)),
+      columns_(query_.columns()),
+      calendar_(query_.timezone) {
+  rows_.storage.push_back(std::make_unique<std::deque<Row>>());
+  query_.spread = query_.spread && by_work_;
+  if (!query_.spread) return;
+  columns_.push_back(Grouping::pool);
+  columns_.append_range(query_.only | std::views::keys);
+}
 
 void Row::add(const Row& other) {
   busy += other.busy;
@@ -15,7 +86,6 @@ void Row::add(const Row& other) {
 }
 
 Row& Tally::row(std::string_view key) {
-  if (key.empty()) key = "(none)";
   if (last_ != nullptr && last_->key == key) return *last_;
   const auto hash = std::hash<std::string_view>()(key);
   const auto found = index_.find({hash, key});
@@ -25,24 +95,44 @@ Row& Tally::row(std::string_view key) {
   return *last_;
 }
 
-Row& Tally::row_of(const Life& life, Millis time) {
-  switch (query_.by) {
+std::string_view Tally::part_of(const Charge& charge, Grouping grouping) const {
+  const Life& life = charge.life;
+  const Run* run = charge.run;
+  if (run == nullptr && charge.phase != Phase::busy && life.user.empty() &&
+      std::ranges::contains(of_work, grouping))
+    return charge.phase == Phase::boot ? "(boot)" : "(idle)";
+  std::string_view part;
+  switch (grouping) {
+    case Grouping::pool:
+      return life.pool;
     case Grouping::shape:
-      return row(life.shape);
+      return life.shape;
     case Grouping::worker:
-      return row(life.name);
-    case Grouping::space:
-      return row(life.space);
+      return life.name;
     case Grouping::day:
-      return row(days_.upper_bound(time)->second.second);
-    default:
-      return row(life.pool);
+      return days_.upper_bound(charge.time)->second.second;
+    case Grouping::job:
+      return run != nullptr ? run->job : life.pool;
+    case Grouping::space:
+      part = life.space;
+      break;
+    case Grouping::user:
+      part = run != nullptr ? run->user : life.user;
+      break;
+    case Grouping::account:
+      if (run != nullptr) part = run->account;
   }
+  return part.empty() ? "(none)" : part;
 }
 
-Row& Tally::row_of(const Run& run) {
-  if (query_.by == Grouping::job) return row(run.job);
-  return row(query_.by == Grouping::user ? run.user : run.account);
+void Tally::book(const Charge& charge, const Row& amount) {
+  for (const auto& [grouping, wanted] : query_.only) {
+    if (!query_.spread && !passes(grouping, part_of(charge, grouping), wanted)) return;
+  }
+  key_.clear();
+  for (const auto grouping : columns_) key_.append(part_of(charge, grouping)).push_back('\0');
+  key_.pop_back();
+  row(key_).add(amount);
 }
 
 // Cuts the life into slices, in each of which the phase, the jobs and the day stay the same.
@@ -59,7 +149,7 @@ void Tally::add(const Life& life, const History& prices) {
   edges_ = {from, ended, to};
   for (const auto& span : life.spans) edges_.push_back(span.began);
   for (const auto& run : life.runs) edges_.insert(edges_.end(), {run.began, run.ended.value_or(ended)});
-  for (Millis time = from; query_.by == Grouping::day && time < to; edges_.push_back(time)) {
+  for (Millis time = from; by_day_ && time < to; edges_.push_back(time)) {
     auto day = days_.upper_bound(time);
     if (day == days_.end() || day->second.first > time) {
       day = days_
@@ -87,14 +177,12 @@ void Tally::add(const Life& life, const History& prices) {
   }
   // Slurm counts in seconds, so a job may have taken none.
   for (const auto& run : life.runs) {
-    if (query_.by == Grouping::job && run.ended == run.began && run.began + 1000 > from && run.began < to)
-      row_of(run);
+    if (run.ended == run.began && run.began + 1000 > from && run.began < to && query_.reads(Grouping::job))
+      book({life, &run, Phase::busy, std::max(from, run.began)}, {});
   }
 }
 
 void Tally::add_slice(const Life& life, const History& prices, Millis from, Millis to, Phase phase) {
-  const bool by_work =
-      query_.by == Grouping::job || query_.by == Grouping::user || query_.by == Grouping::account;
   const bool ended = life.ended != open_ended;
   const double seconds = static_cast<double>(to - from) / 1000;
   const Money whole = prices.cost(from, to);
@@ -107,14 +195,14 @@ void Tally::add_slice(const Life& life, const History& prices, Millis from, Mill
   for (const Run* run : running_) {
     const Money paid = run->share == divisor ? whole : whole * run->share / divisor;
     left -= paid;
-    Row& payer = by_work ? row_of(*run) : row_of(life, from);
-    payer.add({{},
-               paid,
-               0,
-               0,
-               by_work ? seconds : 0,
-               ended || (by_work && run->ended),
-               run->estimated || (life.estimated && run->ended.value_or(open_ended) >= life.ended)});
+    book({life, run, phase, from},
+         {{},
+          paid,
+          0,
+          0,
+          by_work_ ? seconds : 0,
+          ended || (by_work_ && run->ended),
+          run->estimated || (life.estimated && run->ended.value_or(open_ended) >= life.ended)});
   }
 
   // Where jobs are known, only they count as busy.
@@ -124,14 +212,8 @@ void Tally::add_slice(const Life& life, const History& prices, Millis from, Mill
     rest.busy = left;
   else
     (phase == Phase::boot ? rest.boot : rest.idle) = left;
-  if (!by_work) {
-    row_of(life, from).add(rest);
-  } else if (phase == Phase::busy) {
-    row(query_.by == Grouping::job ? std::string_view(life.pool) : "").add(rest);
-  } else if (shares < whole_share || left > 0) {
-    rest.seconds *= static_cast<double>(divisor - shares) / whole_share;
-    row(phase == Phase::boot ? "(boot)" : "(idle)").add(rest);
-  }
+  if (by_work_) rest.seconds *= static_cast<double>(divisor - shares) / whole_share;
+  if (!by_work_ || shares < whole_share || left > 0) book({life, nullptr, phase, from}, rest);
 }
 
 void Tally::add(Tally&& other) {
@@ -144,14 +226,57 @@ void Tally::add(Tally&& other) {
   rows_.storage.push_back(std::move(other.rows_.storage.front()));
 }
 
+// Idle and boot time goes to the work in the same pool, and with the same shape, day and so on where the rows
+// tell those apart.
+Rows Tally::spread() && {
+  struct Group {
+    std::vector<const Row*> work;
+    std::vector<const Row*> overhead;
+  };
+  std::map<std::string, Group> groups;
+  for (const auto& each :
+       rows_.storage | std::views::transform([](auto& part) -> auto& { return *part; }) | std::views::join) {
+    if (each.key.empty()) continue;
+    std::string name;
+    bool is_work = true;
+    for (const auto& [grouping, part] : std::views::zip(columns_, each.parts())) {
+      if (std::ranges::contains(of_work, grouping))
+        is_work = part != "(idle)" && part != "(boot)";
+      else
+        name.append(part).push_back('\0');
+    }
+    (is_work ? groups[name].work : groups[name].overhead).push_back(&each);
+  }
+  Tally result({.by = query_.by, .timezone = query_.timezone});
+  const auto keep = [&](const Row& each, const Row& more) {
+    const auto parts = each.parts();
+    for (const auto& [grouping, part] : std::views::zip(columns_, parts)) {
+      if (query_.only.contains(grouping) && !passes(grouping, part, query_.only.at(grouping))) return;
+    }
+    Row& kept = result.row({each.key.data(), parts[result.columns_.size()].data() - 1});
+    kept.add(each);
+    kept.add(more);
+  };
+  for (const auto& [name, group] : groups) {
+    Row overhead;
+    Money use = 0;
+    for (const Row* each : group.work) use += each->cost();
+    for (const Row* each : group.overhead) use > 0 ? overhead.add(*each) : keep(*each, {});
+    Portions portions(overhead, use);
+    for (const Row* each : group.work) keep(*each, use > 0 ? portions.take(each->cost()) : Row());
+  }
+  return std::move(result).rows();
+}
+
 Rows Tally::rows() && {
+  if (query_.spread) return std::move(*this).spread();
   std::vector<std::pair<double, const Row*>> ranked;
   for (const auto& part : rows_.storage) {
     for (const auto& each : *part) {
       if (!each.key.empty()) ranked.emplace_back(-static_cast<double>(each.cost()), &each);
     }
   }
-  if (query_.by == Grouping::day) {
+  if (query_.by.front() == Grouping::day) {
     std::ranges::sort(ranked, {}, [](const auto& entry) -> const std::string& { return entry.second->key; });
   } else {
     const auto dearer = [](const auto& one, const auto& other) { return one.first < other.first; };

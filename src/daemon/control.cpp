@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "daemon/user_socket.hpp"
 #include "ebb/io/journal.hpp"
 #include "ebb/io/local_socket.hpp"
 #include "ebb/policy/load.hpp"
@@ -66,6 +67,16 @@ io::Task<> exchange(int socket, std::string request, std::optional<std::string>*
   *reply = co_await io::read_line(socket, reply_limit, io::now() + patience);
 }
 
+io::Json ask(const io::Descriptor& socket, const io::Json& request) {
+  std::optional<std::string> line;
+  io::run_to_end(exchange(socket.get(), io::dump_json(request), &line));
+  if (!line) throw Failure("the daemon does not answer");
+  io::Json reply = io::parse_json(*line, "the daemon's reply");
+  if (!reply.contains("error")) return reply;
+  if (reply["exit"] == 2) throw BadRequest(reply["error"].get<std::string>());
+  throw Failure("{}", reply["error"].get<std::string>());
+}
+
 }  // namespace
 
 void serve_control(const std::filesystem::path& state_dir, Handler handler) {
@@ -99,13 +110,17 @@ io::Json ask_daemon(const std::filesystem::path& state_dir, const io::Json& requ
     throw Failure("permission denied: only root and ebb's group may use {}", socket_in(state_dir).string());
   }
   if (!socket) throw Failure("ebb is not running on {} ({})", state_dir.string(), std::strerror(error));
-  std::optional<std::string> line;
-  io::run_to_end(exchange(socket.get(), io::dump_json(request), &line));
-  if (!line) throw Failure("the daemon does not answer");
-  io::Json reply = io::parse_json(*line, "the daemon's reply");
-  if (!reply.contains("error")) return reply;
-  if (reply["exit"] == 2) throw BadRequest(reply["error"].get<std::string>());
-  throw Failure("{}", reply["error"].get<std::string>());
+  return ask(socket, request);
+}
+
+io::Json ask_as_user(const std::filesystem::path& state_dir, const io::Json& request) {
+  // Anyone may be able to make a file beside the state directory.
+  io::Descriptor socket = io::connect_local(socket_beside(state_dir));
+  struct stat directory{};
+  if (::stat(state_dir.c_str(), &directory) != 0 || io::peer_of(socket) != directory.st_uid)
+    socket = io::connect_local(service_socket);
+  if (!socket) throw Failure("ebb is not running on {}", state_dir.string());
+  return ask(socket, request);
 }
 
 }  // namespace ebb::daemon

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "daemon/user_requests.hpp"
+#include "daemon/user_socket.hpp"
 #include "ebb/backends/registry.hpp"
 #include "ebb/daemon/run.hpp"
 #include "ebb/io/service.hpp"
@@ -52,10 +54,10 @@ void run(const std::filesystem::path& policy_file, bool dry_run) {
 Daemon::Daemon(std::filesystem::path policy_file, bool dry_run) : policy_file_(std::move(policy_file)) {
   const policy::Policy policy = policy::load(policy_file_, backends::schema());
   state_path_ = policy.state_dir;
-  const auto database = state_path_ / store::database_name;
+
   if (!dry_run) state_dir_.emplace(state_path_);
-  const auto store = std::make_shared<store::Store>(dry_run ? store::copy_database(database)
-                                                            : store::open_database(database));
+  const auto store = std::make_shared<store::Store>(dry_run ? store::copy_database(database())
+                                                            : store::open_database(database()));
   store->follow_clock_since(io::boot_id(), io::moment());
   owner_ = store->setting(owner_key).value_or("");
   runtime_ = std::make_unique<runtime::Runtime>(store, state_path_, backends::schema(),
@@ -78,6 +80,7 @@ void Daemon::run() {
   });
   const Handler handler = [this](const io::Json& request) { return handle(this, request); };
   (runtime_->is_dry_run() ? serve_dry_run : serve_control)(state_path_, handler);
+  if (!runtime_->is_dry_run()) open_user_socket();
   io::spawn(keep_house());
   io::log("", {Level::info, "started",
                fmt::format("ebb {} is watching {} as {}{}", EBB_VERSION,
@@ -90,6 +93,16 @@ void Daemon::run() {
   runtime_->store().note_alive(io::moment());
   runtime_->store().close();
   io::log("", {Level::info, "exiting", "exiting; all workers are left running"});
+}
+
+// The pools go on without it. In a pod, nobody would call.
+void Daemon::open_user_socket() {
+  try {
+    serve_users(state_path_, std::bind_front(handle_user, this));
+  } catch (const Failure& failure) {
+    io::log("", {std::getenv("KUBERNETES_SERVICE_HOST") != nullptr ? Level::debug : Level::warning, "control",
+                 fmt::format("users cannot reach ebb: {}", failure.what())});
+  }
 }
 
 void Daemon::reload() {
@@ -129,7 +142,8 @@ void Daemon::refuse_unsafe(const policy::Policy& policy) {
     const policy::Pool* running = engine().policy_of(pool.name);
     if (running != nullptr && running->discovers && pool.discovers &&
         running->probe->identity != pool.probe->identity)
-      refuse(pool.line, pool.name + ": another kubeconfig or context for `discover` needs a restart");
+      refuse(pool.line,
+             pool.name + ": another kind of `discover`, or another kubeconfig or context, needs a restart");
     // Only discovery knows the way to the workers of a discovered cluster.
     const bool has_discovered = !store.pools_below(pool.name).empty();
     if (live > 0 && (has_discovered != pool.discovers || (pool.discovers && pool.scalers.empty())))
@@ -163,6 +177,8 @@ void Daemon::adopt(const policy::Policy& policy) {
   if (!runtime_->is_dry_run()) metrics_server_.move_to(policy.metrics);
 
   io::set_log_level(policy.log_level);
+  timezone_ = policy.timezone;
+  notify_ = runtime_->is_dry_run() ? std::nullopt : policy.notify;
   if (std::exchange(owner_, owner) != owner) store.set_setting(owner_key, owner);
   runtime_->configure(policy, owner, leftovers);
 }
@@ -177,6 +193,7 @@ io::Task<> Daemon::keep_house() {
       runtime_->store().note_alive(io::moment());
     }
     runtime_->tick();
+    if (notify_) notifier_.send(*notify_, owner_, alerts_.update(*this, all, *notify_));
     if (state_dir_ && !state_dir_->intact())
       directory_fault_.raise(state_path_.string() +
                              " has been deleted; restart ebb, which will adopt its workers");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "daemon/alerts.hpp"
+#include "daemon/notifier.hpp"
 #include "ebb/daemon/state_dir.hpp"
 #include "ebb/io/journal.hpp"
 #include "ebb/runtime/runtime.hpp"
@@ -22,16 +24,23 @@ class Daemon {
   [[nodiscard]] std::vector<engine::Report> reports(const std::string& entry, engine::Detail detail) const;
   [[nodiscard]] std::vector<engine::Report> reports(engine::Detail detail) const;
   [[nodiscard]] Names problems() const;
+  [[nodiscard]] std::filesystem::path database() const { return state_path_ / store::database_name; }
+  [[nodiscard]] const std::string& timezone() const { return timezone_; }
 
  private:
   void refuse_unsafe(const policy::Policy& policy);
   void adopt(const policy::Policy& policy);
+  void open_user_socket();
   io::Task<> keep_house();
 
   std::filesystem::path policy_file_;
   std::filesystem::path state_path_;
   std::optional<StateDir> state_dir_;
   std::string owner_;
+  std::string timezone_;
+  std::optional<policy::Notify> notify_;
+  Alerts alerts_;
+  Notifier notifier_;
   std::unique_ptr<runtime::Runtime> runtime_;
   MetricsServer metrics_server_{*this};
   io::LoggedFault directory_fault_{"", "store_failed"};

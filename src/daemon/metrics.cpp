@@ -72,6 +72,8 @@ class Gauges {
     }
     set("ebb_probe_age_seconds", "Time since the scheduler last answered", labels,
         to_seconds(io::now() - pool.answered_at));
+    set("ebb_starved_seconds", "How long work has waited with no end in sight", labels,
+        to_seconds(pool.starved_for));
     if (!pool.blind)
       set("ebb_demand", "Jobs or tasks that wait for a worker", labels, pool.pending);  // unknown is not zero
   }

@@ -7,7 +7,6 @@
 namespace ebb::engine {
 namespace {
 
-constexpr Duration longest_warning = 10min;
 constexpr Duration save_every = 5s;
 
 }  // namespace
@@ -32,13 +31,13 @@ bool Cleanup::follow_poll(Fleet& fleet, const std::optional<Countdown>& countdow
   if (timers.removal != saved_.removal || timers.silent_for < saved_.silent_for ||
       out.now() > saved_at_ + save_every)
     save(fleet);
-  const bool is_near = countdown && countdown->left <= std::min(longest_warning, countdown->limit / 4);
+  const bool is_near = countdown && countdown->is_near();
   if (!std::exchange(has_warned_, is_near) && is_near) {
     const std::string message =
         fmt::format("the cluster will be deleted in {} unless it is used, having been {}",
                     format_duration(countdown->left), countdown->cause);
     out.log(Level::warning, "cleanup_warning", message);
-    if (out.mode() == Mode::act) out.send(effect::WarnOwner{message});
+    if (out.mode() == Mode::act) out.send(effect::WarnOwner{effect::WarnOwner::Topic::cleanup, message});
   }
 
   const bool is_due = countdown && countdown->left <= 0s;

@@ -73,7 +73,10 @@ void Engine::handle_for_all(Event& event) {
 
 void Engine::configure(event::Configure& policy) {
   shared_->owner = std::move(policy.owner);
-  shared_->quotas.configure(policy.budget, policy.timezone);
+
+  shared_->quotas.configure(
+      policy.budget, policy.timezone,
+      policy.limits_payers ? Quotas::Payers::have_budgets : Quotas::Payers::are_unlimited);
   shared_->quotas.follow_calendar(shared_->now);
   std::map<std::string_view, PoolPolicy> wanted;
   for (const auto& [pool, memory] : policy.entries) {
@@ -97,6 +100,7 @@ void Engine::share_soon() {
 }
 
 void Engine::plan_all() {
+  shared_->quotas.forget_fair_shares();
   for (const auto& [name, entry] : entries_) entry->plan_all();
 }
 
@@ -145,6 +149,10 @@ Spending Engine::spending(std::string_view name, Instant now) const {
 
 plan::Quotas Engine::budgets(std::string_view name, Moment now) const {
   return shared_->quotas.budgets(name.empty() ? nullptr : &entry(name).policy(), now);
+}
+
+plan::Quotas Engine::payer_budgets(std::string_view name, Moment now) const {
+  return shared_->quotas.all_payer_budgets(name.empty() ? nullptr : &entry(name).policy(), now);
 }
 
 std::shared_ptr<const cost::History> Engine::prices(std::string_view entry, std::string_view shape) const {

@@ -82,7 +82,7 @@ void blame(Fleet& fleet, const Worker& worker, const std::string& what, Outcome 
 
 void lose(Fleet& fleet, Worker& worker, Presence::Level level, const std::string& why, bool by_own_fault) {
   const bool was_lost = std::exchange(worker.presence.level, level) >= Presence::Level::lost;
-  if (was_lost || !worker.in_service() || worker.dismissal) return;
+  if (was_lost || !worker.in_service() || worker.dismissal || fleet.cluster_is_gone) return;
   if (worker.has_never_joined()) {
     fail_start(fleet, worker, why);
     return;

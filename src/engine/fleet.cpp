@@ -7,7 +7,7 @@
 namespace ebb::engine {
 namespace {
 
-WorkerRecord record_of(const Worker& worker, WorkerState state) {
+WorkerRecord record_of(const Fleet& fleet, const Worker& worker, WorkerState state) {
   return {worker.name,
           worker.shape,
           worker.version,
@@ -22,7 +22,8 @@ WorkerRecord record_of(const Worker& worker, WorkerState state) {
           worker.requested_at,
           worker.minimum,
           worker.space,
-          worker.tariff};
+          worker.tariff,
+          fleet.policy->submitter.user};
 }
 
 void restore(Fleet& fleet, const Memory::Worker& stored, Instant last_alive) {
@@ -30,7 +31,7 @@ void restore(Fleet& fleet, const Memory::Worker& stored, Instant last_alive) {
   const Instant now = fleet.out.now();
   Provider& provider = fleet.provider_for(stored.scaler, fleet.policy->shape_or_defaults(record.shape));
   Worker& worker = fleet.add(record.name, record.shape, provider, Origin::restored);
-  if (!record.tariff.empty()) fleet.set_tariff(worker, {record.tariff, {}});
+  fleet.set_tariff(worker, {record.tariff, {}});
   if (!record.must_leave.empty())
     worker.dismissal = {.cause = plan::Cause::told, .detail = record.must_leave};
   const plan::Reason reason = worker.dismissal ? worker.dismissal : plan::Reason{plan::Cause::idle};
@@ -126,12 +127,23 @@ void Fleet::note_prices(const Tariff& tariff) const {
     out.note(effect::SavePrices{tariff.name, std::move(news)});
 }
 
+std::string Fleet::price_resized(const policy::Shape& shape) const {
+  const std::string_view entry = entry_of(policy->name);
+  std::string name = fmt::format("@{}*{:.6g}", shape.name, shape.price_factor);
+  const auto usual = shared.prices.at(entry, shape.name, shared.now.wall);
+  const Price price =
+      std::llround(std::min(static_cast<double>(usual.value_or(0)) * shape.price_factor, 1e18));
+  if (usual && shared.prices.at(entry, name, shared.now.wall) != price)
+    note_prices({name, {{cost::to_millis(shared.now.wall), price}}});
+  return name;
+}
+
 void Fleet::set_tariff(Worker& worker, const Tariff& tariff) {
   note_prices(tariff);
   if (worker.tariff == tariff.name || worker.is<Gone>()) return;
   --living[worker.price_name()];
   worker.tariff = tariff.name;
-  ++living[worker.tariff];
+  ++living[worker.price_name()];
   if (!tariff.prices.empty()) save(worker);
 }
 
@@ -157,7 +169,8 @@ Worker& Fleet::add(const std::string& name, std::string_view shape, Provider& pr
   worker.serial = out.next_id();
   worker.requested_at = worker.calls.settled_at = out.now();
   set_provider(worker, provider);
-  ++living[worker.shape];
+  if (worker.rules->price_factor != 1) worker.tariff = price_resized(*worker.rules);
+  ++living[worker.price_name()];
   if (const Member* member = find_member(name)) worker.member = std::make_unique<Member>(*member);
   return worker;
 }
@@ -201,7 +214,7 @@ void Fleet::dismiss(Worker& worker, plan::Reason reason) const {
 }
 
 void Fleet::close_life(const Worker& worker, Instant at, bool estimated) const {
-  if (out.is_heard()) out.save({record_of(worker, WorkerState::gone), worker.phase, at, estimated});
+  if (out.is_heard()) out.save({record_of(*this, worker, WorkerState::gone), worker.phase, at, estimated});
 }
 
 void Fleet::remove(Worker& worker) {
@@ -212,7 +225,7 @@ void Fleet::remove(Worker& worker) {
 
 void Fleet::save(const Worker& worker, Instant at, bool estimated) const {
   if (out.is_heard() && !worker.is<Gone>())
-    out.save({record_of(worker, worker.state_name()), worker.phase, at, estimated});
+    out.save({record_of(*this, worker, worker.state_name()), worker.phase, at, estimated});
 }
 
 void Fleet::tell(Level level, std::string event, const Worker& worker, std::string message,

@@ -57,6 +57,7 @@ struct Fleet {
   std::vector<const Member*> others;                            // and still are not, nor may be
   std::map<std::string, Instant, std::less<>> strangers;        // members that could be ours, and since when
   Instant stranger_working_since = long_ago;  // when the newest came that has work, and a name not ours
+  bool cluster_is_gone = false;  // or no longer matches its entry, so that its workers may end unasked
   UsageClock usage;
   plan::Experience experience;
   std::map<std::string, forecast::Forecast, std::less<>> forecasts;  // by shape
@@ -78,6 +79,8 @@ struct Fleet {
   Provider& provider_for(const ScalerPolicy& settings, const policy::Shape& shape);
   static void set_provider(Worker& worker, Provider& provider);
   void note_prices(const Tariff& tariff) const;
+  // Brings the tariff of a shape with a `price_factor` up to date, and returns its name.
+  std::string price_resized(const policy::Shape& shape) const;
   void set_tariff(Worker& worker, const Tariff& tariff);
 
   Worker& add(const std::string& name, std::string_view shape, Provider& provider, Origin origin);

@@ -125,6 +125,12 @@ void note_joined(Fleet& fleet, Worker& worker) {
   if (worker.rules->scale_down.wait_weight && worker.origin != Origin::restored)
     fleet.forecasts[worker.shape].booted(boot);
   if (!fleet.out.is_heard()) return;
+  if (worker.origin != Origin::restored) {
+    Duration& usual =
+        fleet.shared.boots.try_emplace({std::string(entry_of(fleet.policy->name)), worker.shape}, boot)
+            .first->second;
+    usual += (boot - usual) / 4;
+  }
   fleet.tell(Level::info, "ready", worker,
              fmt::format("{} is ready after {}{}", worker.name, format_duration(boot),
                          recovered ? ", so starts of " + worker.shape + " work again" : ""),

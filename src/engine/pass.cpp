@@ -1,5 +1,7 @@
 #include "pass.hpp"
 
+#include <ranges>
+
 namespace ebb::engine {
 namespace {
 
@@ -20,7 +22,9 @@ bool needs_every_worker(const Fleet& fleet, const plan::Situation& situation) {
     return worker != nullptr && worker->holds_results();
   };
   return workers > situation.limits.max || std::ranges::any_of(policy.shapes, is_above_max) ||
-         std::ranges::any_of(situation.quotas, [](const plan::Quota& quota) { return quota.excess > 0; }) ||
+         std::ranges::any_of(
+             situation.quotas,
+             [](const plan::Quota& quota) { return quota.excess > 0 || quota.fair_room < 0; }) ||
          std::ranges::any_of(fleet.roster.awake(), holds_results);
 }
 
@@ -43,7 +47,7 @@ Cause cause_to_leave(const Fleet& fleet, const Worker& worker) {
 plan::Worker view_of(const Fleet& fleet, const Worker& worker, const plan::Situation& situation) {
   const auto* ready = std::get_if<Ready>(&worker.state);
   const Instant absent_since = ready != nullptr ? ready->absent_since : never;
-  const bool costs_as_its_shape = worker.tariff.empty() && worker.rules != &fleet.policy->defaults;
+  const bool costs_as_its_shape = worker.tariff.empty() && worker.rules != &fleet.policy->defaults && worker.rules->priced_as.empty();
   return {.name = worker.name,
           .shape = worker.rules,
           .member = worker.member.get(),
@@ -82,6 +86,7 @@ plan::Situation situation_of(const Fleet& fleet, Conditions conditions, std::vec
                             fleet.blind(),
                             conditions.retiring,
                             conditions.explains};
+  situation.payer_budgets = std::move(conditions.payer_budgets);
   const bool takes_all = needs_every_worker(fleet, situation);
   situation.resting = takes_all ? 0 : fleet.roster.resting();
   bool has_prices = true;
@@ -92,8 +97,13 @@ plan::Situation situation_of(const Fleet& fleet, Conditions conditions, std::vec
         {price.value_or(0), takes_all ? 0 : fleet.roster.resting(&shape), Obstacle::none,
          shape.scale_down.wait_weight ? &fleet.forecasts.find(shape.name)->second : nullptr});
   }
-  for (const auto& shape : policy.shapes)
-    situation.shapes[situation.index_of(&shape)].closed = closure_of(fleet, shape, has_prices);
+  for (auto [shape, status] : std::views::zip(policy.shapes, situation.shapes)) {
+    status.closed =
+        conditions.may_start_workers ? closure_of(fleet, shape, has_prices) : Obstacle::not_scalable;
+    if (fleet.shared.boots.empty()) continue;
+    const auto boot = fleet.shared.boots.find({std::string(entry_of(policy.name)), shape.name});
+    if (boot != fleet.shared.boots.end()) status.boot = boot->second;
+  }
 
   workers.reserve(fleet.roster.all().size() - static_cast<std::size_t>(situation.resting));
   if (takes_all) {

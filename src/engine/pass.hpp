@@ -12,6 +12,8 @@ struct Conditions {
   plan::Hold hold;
   bool retiring;
   bool explains;  // every worker is to be judged
+  bool may_start_workers;
+  plan::Quotas payer_budgets;
 };
 
 // A start that is called off before its turn.

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "calls.hpp"
+#include "engine/shares.hpp"
 
 namespace ebb::engine {
 namespace {
@@ -14,6 +15,9 @@ namespace {
 constexpr Duration plan_gap_for_a_worker = 50us;
 // By then the scheduler has opened the nodes by itself.
 constexpr Duration longest_closure = 48h;
+// A cluster is found before its scheduler is up, and that goes before the rest of it does.
+constexpr Duration longest_birth = 2min;
+constexpr Duration longest_death = 5s;
 
 }  // namespace
 
@@ -99,6 +103,7 @@ void Pool::on(event::Retry& retry) {
 void Pool::on(event::Found& cluster) {
   set_policy(std::move(cluster.policy));
   set_retiring(!cluster.matches);
+  fleet_.cluster_is_gone = !cluster.matches;
   may_start_workers_ = cluster.may_start_workers;
   cluster_notices_ = std::move(cluster.notices);
   plan_now();
@@ -144,6 +149,8 @@ void Pool::on(event::Polled& poll) {
     out.clear(read_fault_, "the scheduler answers again");
     follow_read(fleet_, std::move(*observation));
     if (fleet_.picks_nodes()) runs_.update(fleet_);
+    if (fleet_.picks_nodes() && fleet_.shared.quotas.counts_payers())
+      fleet_.shared.quotas.note_payers(fleet_.policy->name, shares_of_jobs(fleet_), now);
     plan_now();
   } else {
     const auto& failure = std::get<event::Polled::Failed>(poll.result);
@@ -151,7 +158,10 @@ void Pool::on(event::Polled& poll) {
     fleet_.sight = Sight::failed;
     fleet_.usage.failed(failure.is_silence, now);
     out.note(effect::Count::failed_read);
-    out.raise(read_fault_, "cannot read the scheduler, so nothing is started or stopped: " + failure.problem);
+    const bool is_in_use = !fleet_.roster.all().empty() || fleet_.read_at;
+    const Duration patience = is_in_use && !retiring_ ? longest_death : longest_birth;
+    out.raise(read_fault_, "cannot read the scheduler, so nothing is started or stopped: " + failure.problem,
+              is_discovered() ? patience : 0s);
     plan_now();
   }
   if (cleanup_.follow_poll(fleet_, countdown(), read_began)) plan_now();
@@ -232,7 +242,7 @@ Instant Pool::advance() {
 bool Pool::has_retired() const {
   if (!retiring_ || !fleet_.roster.all().empty()) return false;
   if (fleet_.out.mode() != Mode::act || lease_.has_live_rival()) return true;
-  if (!fleet_.picks_nodes()) return entry_->name == fleet_.policy->name || share_.uncounted == 0;
+  if (!fleet_.picks_nodes()) return !is_discovered() || share_.uncounted == 0;
   // A call may have closed nodes since the read.
   const plan::Calls closure = fleet_.experience.calls_of(Verb::close);
   if (!fleet_.blind() && (closure.awaited != 0 || fleet_.observation.began < closure.settled_at))
@@ -243,8 +253,13 @@ bool Pool::has_retired() const {
 
 Conditions Pool::conditions(Moment now, bool explains) const {
   const bool drains = hold_ == plan::Hold::none && (retiring_ || !may_start_workers_);
-  return {now, fleet_.shared.quotas.of(*entry_, fleet_.policy->name, now),
-          drains ? plan::Hold::draining : hold_, retiring_, explains};
+  return {now,
+          fleet_.shared.quotas.of(*entry_, *fleet_.policy, now),
+          drains ? plan::Hold::draining : hold_,
+          retiring_,
+          explains,
+          may_start_workers_,
+          budgets_of_submitters(fleet_, *entry_, now)};
 }
 
 // A daemon that cannot see its scheduler cannot see the lease either. It then does only what needs no read.
@@ -273,8 +288,11 @@ void Pool::pass() {
     std::vector<Notice> notices = notices_of(fleet_, pass);
     notices.insert(notices.end(), cluster_notices_.begin(), cluster_notices_.end());
     notices_.update(out, std::move(notices));
+    held_work_.find_starved(pass);
     plan_gap_ends_ = out.now() + plan_gap_for_a_worker * pass.workers.size();
   }
+  if (out.mode() == Mode::act && is_discovered()) held_work_.warn_owner(fleet_, pass);
+  if (out.mode() == Mode::act) held_work_.remark_on_jobs(fleet_, pass);
   if (out.mode() == Mode::dry_run) dry_run_.update(fleet_, pass);
   learn_from(pass);
   if (out.mode() != Mode::dry_run) {
@@ -310,6 +328,7 @@ void Pool::learn_from(Pass& pass) {
       if (const auto change = prices->next_change(cost::to_millis(situation.now.wall)))
         plan.timers.await(situation.now.instant_of(WallTime(*change * 1ms)));
     }
+    if (shape.price_factor != 1) fleet_.price_resized(shape);
     if (!shape.scale_down.wait_weight) continue;
     if (i >= plan.forecasts.size())
       fleet_.forecasts[shape.name].lose_sight();
@@ -318,7 +337,7 @@ void Pool::learn_from(Pass& pass) {
   }
 
   const bool can_shed = !situation.blind && situation.hold != plan::Hold::paused;
-  share_.leaving = share_.idle = {};
+  note_use(pass, share_);
   if (situation.resting == 0 && fleet_.roster.resting() > 0) fleet_.roster.edit_all();
   for (std::size_t i = 0; i < pass.workers.size(); ++i) {
     Worker& worker = fleet_.roster.edit(*pass.workers[i]);
@@ -326,15 +345,7 @@ void Pool::learn_from(Pass& pass) {
     if (pass.statuses[i].may_rest) fleet_.roster.rest(worker);
     if (worker.is<Starting>() && can_shed)
       *worker.idle_timer() = verdict.is_wanted() ? never : std::min(worker.idle_since(), now);
-    if (situation.quotas.empty() || worker.is<Gone>()) continue;
-    const Amount amount{1, std::llround(std::min(verdict.worker->price, 1e6) * price_of_one)};
-    const bool is_free = can_shed && worker.provider->sight == Sight::known && worker.gate() != Gate::fenced;
-    if (!worker.in_service() || (is_free && verdict.is_leaving()))
-      share_.leaving.add(amount);
-    else if (is_free && !worker.has_work())
-      share_.idle.add(amount);
   }
-
   const policy::Limits& limits = situation.limits;
   lacks_room_ = std::ranges::any_of(plan.demand, &plan::DemandStatus::unmet) || !situation.quotas.empty() ||
                 situation.worker_count() >= limits.max ||
@@ -374,7 +385,17 @@ void Pool::note_share() {
                            (!fleet_.picks_nodes() || fleet_.sight != Sight::failed);
   share_.uncounted =
       (awaits_read || awaits_list) && lease_.standing(fleet_.out.now()) != Standing::standby ? 1 : 0;
-  fleet_.shared.quotas.note(fleet_.policy->name, share_, fleet_.out.now());
+  share_.short_of_room = is_discovered() && share_.usable.workers > share_.all.workers ? 1 : 0;
+  Quotas& quotas = fleet_.shared.quotas;
+  quotas.note(fleet_.policy->name, share_, fleet_.out.now());
+  if (!is_discovered()) return;
+  const Submitter& submitter = fleet_.policy->submitter;
+  const auto weight = entry_->weights.find(submitter.space);
+  quotas.set_weight(fleet_.policy->name, weight == entry_->weights.end() ? 1 : weight->second);
+  if (!quotas.counts_payers()) return;
+  PayerShares shares;
+  for (const auto& payer : submitter.payers()) shares[payer] = share_;
+  quotas.note_payers(fleet_.policy->name, std::move(shares), fleet_.out.now());
 }
 
 Instant Pool::poll() {
@@ -440,6 +461,8 @@ void Pool::stand_by() {
   to_readmit_.clear();
   share_ = {};
   reads_ = {};
+  held_work_ = {};
+  fleet_.shared.quotas.note_payers(fleet_.policy->name, {}, fleet_.out.now());
   read_fault_ = Fault("probe_failed");
   cleanup_ = Cleanup({});
   cleanup_.save(fleet_);

@@ -2,6 +2,7 @@
 
 #include "cleanup.hpp"
 #include "energy.hpp"
+#include "engine/held_work.hpp"
 #include "lease.hpp"
 #include "notes.hpp"
 
@@ -47,6 +48,7 @@ class Pool {
   [[nodiscard]] std::optional<Countdown> countdown() const;
   [[nodiscard]] bool holds_lease(Instant now) const;
   [[nodiscard]] bool may_act() const;
+  [[nodiscard]] bool is_discovered() const { return entry_->name != fleet_.policy->name; }
   void plan_soon();
   void pass();
   void learn_from(Pass& pass);
@@ -79,6 +81,7 @@ class Pool {
   EnergyMeter energy_;
   ShapeNotes shape_notes_;
   NoticeLog notices_;
+  HeldWork held_work_;
   DryRunLog dry_run_;
 };
 

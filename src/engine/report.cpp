@@ -58,13 +58,17 @@ Report Pool::report(Detail detail, Moment now) const {
     report.healthy = report.healthy && !provider.fault;
     if (provider.fault) report.problems.push_back(provider.fault.message());
   }
+  report.countdown = countdown();
+  if (held_work_.starved_since() != never) {
+    report.starved_for = now.instant - held_work_.starved_since();
+    report.starved = held_work_.starved();
+  }
   if (detail == Detail::totals) return report;
 
   Pass pass(fleet_, conditions(now, true));
-  report.hold = pass.situation.hold;
+  if (retiring_) report.hold = pass.situation.hold;
   report.min = pass.situation.limits.min;
   report.max = pass.situation.limits.max;
-  report.countdown = countdown();
   if (!report.blind && fleet_.observation.usage) report.use = fleet_.usage.timers().use;
   for (auto& notice : notices_of(fleet_, pass)) report.notices.push_back(std::move(notice.text));
   for (const auto& notice : cluster_notices_) report.notices.push_back(notice.text);
@@ -82,11 +86,15 @@ Report Pool::report(Detail detail, Moment now) const {
   }
   if (detail == Detail::workers) return report;
 
-  for (const auto& demand : fleet_.observation.demand)
-    report.waiting.push_back(
-        {demand.id, demand.count, explain::why_waiting(pass.situation, pass.plan, report.waiting.size())});
+  const auto& requests = fleet_.observation.nodes.requests;
+  for (const auto& demand : fleet_.observation.demand) {
+    const std::size_t i = report.waiting.size();
+    report.waiting.push_back({demand.id, demand.count, explain::why_waiting(pass.situation, pass.plan, i),
+                              requests.empty() ? "" : requests[i].submitter.user,
+                              explain::time_to_start(pass.situation, pass.plan, i)});
+  }
   for (const auto& blocked : fleet_.observation.blocked)
-    report.waiting.push_back({blocked.id, 1, blocked.cause});
+    report.waiting.push_back({blocked.id, 1, blocked.cause, blocked.user});
   return report;
 }
 

@@ -17,6 +17,7 @@ struct Shared {
   PriceList prices;
   Quotas quotas{};
   std::string owner{};
+  std::map<std::pair<std::string, std::string>, Duration> boots{};  // as lately seen, by entry and shape
   bool can_record = true;  // no worker starts unless the intent can be stored first
   std::uint64_t last_number = 0;
 
@@ -51,8 +52,8 @@ class Outbox {
   void log(Level level, std::string event, std::string message) const {
     note(effect::Log{{level, std::move(event), std::move(message)}});
   }
-  void raise(Fault& fault, const std::string& message) const {
-    if (auto line = fault.raise(message, now())) note(effect::Log{std::move(*line)});
+  void raise(Fault& fault, const std::string& message, Duration patience = 0s) const {
+    if (auto line = fault.raise(message, now(), patience)) note(effect::Log{std::move(*line)});
   }
   void clear(Fault& fault, std::string_view message) const {
     if (auto line = fault.clear(message, now())) note(effect::Log{std::move(*line)});

@@ -42,6 +42,7 @@ const Wording& wording_of(Verb verb) {
       {Verb::release,
        {"release", info, "opening the nodes that the pool had closed",
         "open the nodes that the pool had closed"}},
+      {Verb::remark, {"remark", debug, "updating why they wait on {}", "write on jobs why they wait"}},
       {Verb::evacuate, {"evacuate", debug, "moving results off {}", "move results off a cordoned node"}},
       {Verb::readmit, {"readmit", debug, "admitting {}", "put a worker on a cordoned node back to work"}},
       {Verb::protect,

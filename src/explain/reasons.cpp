@@ -31,6 +31,7 @@ std::string words(const plan::Reason& reason) {
       {absent, "its scheduler no longer sees it"},
       {max_age, "it has reached max_age"},
       {above_max, "the pool is above its max"},
+      {above_share, "other clusters wait for their share"},
       {over_budget, "the budget is exceeded"},
       {makes_room, "waiting work needs its place for another shape"},
       {unneeded, "no longer needed"},

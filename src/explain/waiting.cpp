@@ -14,9 +14,23 @@ using plan::Situation;
 
 // "the pool's budget of 50 per hour".
 std::string label_of(const Quota& budget) {
+  if (budget.payer)
+    return fmt::format("the budget of {} {} ({} per {})", name_of(budget.payer->kind),
+                       excerpt(budget.payer->name, 64), budget.amount, period_of(budget));
   return fmt::format("{} budget of {} per {}",
                      budget.scope == Quota::Scope::overall ? "the overall" : "the pool's", budget.amount,
                      period_of(budget));
+}
+
+const Submitter& submitter_of(const Situation& situation, std::size_t demand) {
+  const auto& requests = situation.observation.nodes.requests;
+  return requests.empty() ? situation.policy.submitter : requests[demand].submitter;
+}
+
+const Quota& tightest_budget(const Situation& situation) {
+  return *std::ranges::min_element(situation.quotas, {}, [](const Quota& quota) {
+    return std::pair(quota.counts_workers(), quota.room());
+  });
 }
 
 std::string paused_shapes(const Situation& situation) {
@@ -62,16 +76,16 @@ std::string obstacle_in_words(const Situation& situation, std::size_t demand, Ob
       return "the state database cannot be written";
     case Obstacle::pool_draining:
       return "the pool is being drained";
+    case Obstacle::not_scalable:
+      return "ebb starts no workers for this cluster";
     case Obstacle::cleaned_up:
       return "the cluster has been cleaned up, and nothing has happened on it since";
     case Obstacle::shared_max:
       return "the clusters of this entry are together at its max";
-    case Obstacle::budget: {
-      const auto tightness = [](const Quota& quota) {
-        return std::pair(quota.counts_workers(), quota.room());
-      };
-      return label_of(std::ranges::min(situation.quotas, {}, tightness)) + " allows no more workers";
-    }
+    case Obstacle::payer_budget:
+      return label_of(*situation.spent_budget(submitter_of(situation, demand))) + " is spent";
+    case Obstacle::budget:
+      return label_of(tightest_budget(situation)) + " allows no more workers";
     case Obstacle::pool_max:
       return fmt::format("the pool is at its max of {}", situation.limits.max);
     case Obstacle::per_minute:
@@ -86,18 +100,67 @@ std::string obstacle_in_words(const Situation& situation, std::size_t demand, Ob
   }
 }
 
-void add_budget_notice(const Quota& budget, std::vector<Notice>& all) {
-  if (budget.counts_workers() || budget.used < Quota::warning_share * budget.amount) return;
-  const std::string label = label_of(budget);
-  if (budget.adds_up() && budget.used >= budget.amount)
-    all.push_back(
-        {"spent " + label, label + " is spent; no worker starts, and the others stop as their work ends"});
-  else if (budget.used > 0)
-    all.push_back(
-        {"nearly " + label, fmt::format("over 80% of {} is used: {}", label, format_amount(budget.used))});
+// Until the first of those that are starting, or else one that started now, should be up.
+std::optional<Duration> time_to_boot(const Situation& situation) {
+  std::optional<Duration> least;
+  const auto consider = [&](std::optional<Duration> boot, Duration so_far) {
+    if (boot) least = std::min(least.value_or(forever), std::max<Duration>(0s, *boot - so_far));
+  };
+  for (const auto& worker : situation.workers) {
+    if (worker.is_starting() && worker.shape != &situation.policy.defaults)
+      consider(situation.shapes[situation.index_of(worker.shape)].boot,
+               situation.now.instant - worker.requested_at);
+  }
+  if (least) return least;
+  for (const auto& shape : situation.shapes) consider(shape.boot, 0s);
+  return least;
 }
 
 }  // namespace
+
+std::optional<Notice> notice_of(const Quota& budget) {
+  if (budget.counts_workers() || budget.used < Quota::warning_share * budget.amount) return std::nullopt;
+  const std::string label = label_of(budget);
+  if (budget.adds_up() && budget.is_spent())
+    return Notice{
+        "spent " + label,
+        label + (budget.payer ? " is spent; its work starts no more workers"
+                              : " is spent; no worker starts, and the others stop as their work ends")};
+  if (budget.used <= 0) return std::nullopt;
+  return Notice{"nearly " + label,
+                fmt::format("over 80% of {} is used: {}", label, format_amount(budget.used))};
+}
+
+std::optional<Duration> time_to_start(const Situation& situation, const plan::Plan& plan, std::size_t index) {
+  if (index >= plan.demand.size()) return std::nullopt;
+  const plan::DemandStatus& status = plan.demand[index];
+  if (status.on_ready > 0) return 0s;
+  if (status.on_starting > 0) return time_to_boot(situation);
+  Instant from = never;
+  if (status.obstacle == Obstacle::payer_budget)
+    from = situation.spent_budget(submitter_of(situation, index))->renews_at;
+  if (status.obstacle == Obstacle::budget) from = tightest_budget(situation).renews_at;
+  for (const auto& shape : situation.policy.shapes) {
+    const Instant paused_until = situation.experience.health.shape(shape.name).paused_until();
+    if (status.obstacle == Obstacle::backing_off && paused_until > situation.now.instant)
+      from = std::min(from, paused_until);
+    if (status.obstacle == Obstacle::grace)
+      from = std::min(from, situation.experience.waiting[index].since + shape.scale_up.grace);
+  }
+  if (from == never) return std::nullopt;
+  return std::max<Duration>(0s, from - situation.now.instant) + time_to_boot(situation).value_or(0s);
+}
+
+std::string why_held_back(const Situation& situation, const plan::Plan& plan, std::size_t index) {
+  using enum Obstacle;
+  const plan::DemandStatus& status = plan.demand[index];
+  if (status.stuck > 0) return "it needs something that ebb cannot see, so no worker is started for it";
+  if (status.obstacle == backing_off) return "starts are failing, and are tried again";
+  constexpr std::array passing{none, no_node, unready, per_minute, grace, scheduler};
+  return std::ranges::contains(passing, status.obstacle)
+             ? ""
+             : obstacle_in_words(situation, index, status.obstacle);
+}
 
 std::string_view period_of(const Quota& budget) {
   if (!budget.adds_up()) return "hour";
@@ -149,7 +212,11 @@ std::vector<Notice> notices(const Situation& situation, const plan::Plan& plan) 
     if (status.obstacle == Obstacle::no_shape && !situation.policy.shapes.empty()) add("no_shape", i);
     if (status.obstacle == Obstacle::never_enough) add("never_enough", i);
   }
-  for (const auto& quota : situation.quotas) add_budget_notice(quota, all);
+  for (const auto* budgets : {&situation.quotas, &situation.payer_budgets}) {
+    for (const auto& budget : *budgets) {
+      if (auto notice = notice_of(budget)) all.push_back(std::move(*notice));
+    }
+  }
   return all;
 }
 

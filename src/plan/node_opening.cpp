@@ -42,7 +42,9 @@ void NodePlanner::find_jobs() {
   for (std::size_t i = 0; i < view_.requests.size(); ++i) {
     const NodeRequest& request = view_.requests[i];
     if (!request.given.empty()) continue;
-    if (request.nodes > situation_.limits.max + foreign_nodes_)
+    if (situation_.spent_budget(request.submitter) != nullptr)
+      plan_.demand[i].obstacle = Obstacle::payer_budget;
+    else if (request.nodes > situation_.limits.max + foreign_nodes_)
       plan_.demand[i].obstacle = situation_.limits.max > 0 ? Obstacle::never_enough : Obstacle::pool_max;
     else
       jobs_.push_back(

@@ -150,15 +150,22 @@ void NodePlanner::serve_wanted() {
   const auto is_due = [&](const Member* node) {
     return node->power == Power::wanted && served.insert(node).second;
   };
-  // A job's nodes start together, and the most urgent job's first.
-  for (const auto& request : view_.requests) {
+  const auto due_for = [&](const NodeRequest& request) {
     Nodes nodes;
     for (const auto& name : request.given) {
       const auto node = without_machine_.find(name);
       if (node != without_machine_.end() && is_due(node->second)) nodes.push_back(node->second);
     }
-    if (!nodes.empty()) serve(std::move(nodes), {Cause::for_work});
+    return nodes;
+  };
+  // A job's nodes start together, and the most urgent job's first.
+  for (const auto& request : view_.requests) {
+    if (request.given.empty() || situation_.spent_budget(request.submitter) != nullptr) continue;
+    if (Nodes nodes = due_for(request); !nodes.empty()) serve(std::move(nodes), {Cause::for_work});
   }
+  // Only jobs with a spent budget wait for the rest.
+  for (const auto& [request, demand] : std::views::zip(view_.requests, situation_.observation.demand))
+    withhold(due_for(request), demand.id);
   for (const Member* node : situation_.others) {
     if (group_of(*node) != nullptr && is_due(node))
       serve({node}, {node->awaited ? Cause::for_work : Cause::for_admin});
@@ -175,6 +182,15 @@ void NodePlanner::serve_wanted() {
       to_give_up_.emplace_back(worker.name);
     else if (remedy == Remedy::requeue || worker.joined() || (was_admitted && !wish.job_must_stay))
       to_requeue_.emplace_back(worker.name);
+  }
+}
+
+void NodePlanner::withhold(const Nodes& nodes, const std::string& job) {
+  for (const Member* node : nodes) {
+    held_[node->name] = Obstacle::payer_budget;
+    // Unless it is held, it would be given the next node at once.
+    const bool is_held = view_.remarks && view_.remarks->contains(job) && view_.remarks->at(job).holds;
+    if (is_held && !health_.node(node->name).wish.job_must_stay) to_requeue_.push_back(node->name);
   }
 }
 

@@ -53,6 +53,7 @@ class NodePlanner {
   void keep_asked_for();
   void serve_wanted();
   Obstacle serve(Nodes nodes, const Reason& reason);
+  void withhold(const Nodes& nodes, const std::string& job);
   bool may_try(const Member& node);
   void start(const Member& node, const Reason& reason);
   void serve_reservations();

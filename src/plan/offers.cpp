@@ -4,9 +4,12 @@ namespace ebb::plan {
 namespace {
 
 Obstacle closure_of(const Situation& situation, const policy::Shape& shape, Timers& timers) {
-  if (situation.hold == Hold::draining) return Obstacle::pool_draining;
   const Obstacle its_own = situation.shapes[situation.index_of(&shape)].closed;
+  if (situation.hold == Hold::draining && its_own != Obstacle::not_scalable) return Obstacle::pool_draining;
   if (its_own != Obstacle::none) return its_own;
+  if (!std::ranges::all_of(situation.payer_budgets, &Quota::is_known)) return Obstacle::unready;
+  if (shape.billed && situation.spent_budget(situation.policy.submitter) != nullptr)
+    return Obstacle::payer_budget;
   for (const auto& quota : situation.quotas) {
     if (!quota.is_known) return Obstacle::unready;
     if (quota.counts_workers() && quota.room() <= 0) return Obstacle::shared_max;
@@ -23,8 +26,10 @@ double tie_breaker(const policy::Shape& shape, const Resources& size) {
   return 1e-9 * (0.01 + cores + (gibibytes / 8) + (8 * std::max<double>(shape.gpus, size.amount("gpu"))));
 }
 
-Room room_in(const Situation& situation) {
-  Room room{situation.limits.max - situation.resting};
+Room room_in(const Situation& situation, const Plan& plan) {
+  const int surge =
+      situation.policy.surge > 0 && results_lack_a_taker(situation, plan) ? situation.policy.surge : 0;
+  Room room{situation.limits.max + surge - situation.resting};
   for (const auto& shape : situation.policy.shapes)
     room.by_shape.push_back(shape.max - situation.shapes[room.by_shape.size()].resting);
   for (const auto& worker : situation.workers) {
@@ -44,9 +49,10 @@ Room room_in(const Situation& situation) {
 }  // namespace
 
 Draft list_offers(const Situation& situation, Plan plan) {
+  Room room = room_in(situation, plan);
   Draft draft{std::move(plan),
               {.needs = situation.observation.needs,
-               .room = room_in(situation),
+               .room = std::move(room),
                .pool_max = situation.limits.max,
                .now = situation.now.instant}};
   const auto& kinds = situation.observation.kinds;

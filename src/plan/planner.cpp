@@ -8,12 +8,24 @@ Plan blank_plan(const Situation& situation) {
   if (situation.limits.until != WallTime::max())
     plan.timers.await(situation.now.instant_of(situation.limits.until));
   for (const auto& quota : situation.quotas) plan.timers.await(quota.until);
+  for (const auto& budget : situation.payer_budgets) plan.timers.await(budget.until);
   plan.verdicts.reserve(situation.workers.size());
   for (const auto& worker : situation.workers) plan.verdicts.push_back({&worker});
   return plan;
 }
 
 }  // namespace
+
+const Quota* Situation::spent_budget(const Submitter& submitter) const {
+  for (const Quotas* budgets : {&quotas, &payer_budgets}) {
+    for (const auto& budget : *budgets) {
+      if (budget.payer && budget.is_known && budget.is_spent() &&
+          std::ranges::contains(submitter.payers(), *budget.payer))
+        return &budget;
+    }
+  }
+  return nullptr;
+}
 
 Plan make_plan(const Situation& situation) {
   const bool picks_nodes = situation.policy.probe->picks_nodes;

@@ -58,13 +58,6 @@ bool leaves_with_results(const Verdict& verdict) {
   return verdict.is_leaving() && verdict.worker->holds_results;
 }
 
-bool results_lack_a_taker(const Situation& situation, const Plan& plan) {
-  const auto remains = [](const Verdict& verdict) { return is_capacity(verdict) && !verdict.is_leaving(); };
-  return situation.observation.drain_removes() && situation.others.empty() &&
-         std::ranges::any_of(plan.verdicts, leaves_with_results) &&
-         std::ranges::none_of(plan.verdicts, remains);
-}
-
 // Work that is about to lose its machine should find another of the same shape.
 void add_successors(const Situation& situation, Draft& draft) {
   std::map<const policy::Shape*, int> needed;
@@ -82,6 +75,13 @@ void add_successors(const Situation& situation, Draft& draft) {
 }
 
 }  // namespace
+
+bool results_lack_a_taker(const Situation& situation, const Plan& plan) {
+  const auto remains = [](const Verdict& verdict) { return is_capacity(verdict) && !verdict.is_leaving(); };
+  return situation.observation.drain_removes() && situation.others.empty() &&
+         std::ranges::any_of(plan.verdicts, leaves_with_results) &&
+         std::ranges::none_of(plan.verdicts, remains);
+}
 
 Draft add_reserve(const Situation& situation, Draft draft) {
   add_successors(situation, draft);

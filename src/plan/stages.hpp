@@ -56,6 +56,8 @@ inline bool stays(const Verdict& verdict) {
   return is_capacity(verdict) && !verdict.is_leaving() && !verdict.makes_room;
 }
 
+// Whether results must move, and no worker stays to take them.
+bool results_lack_a_taker(const Situation& situation, const Plan& plan);
 // The workers that stay, and that have no work now or in view.
 std::vector<Verdict*> unclaimed(Plan& plan);
 // Into the order in which idle workers are kept.

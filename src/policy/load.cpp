@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <unistd.h>
+
+#include "ebb/policy/command_line.hpp"
 #include "ebb/policy/schedule.hpp"
 #include "pool_reader.hpp"
 
@@ -56,6 +59,26 @@ Endpoint parse_endpoint(const std::string& text) {
   return {host.empty() ? "0.0.0.0" : host, static_cast<std::uint16_t>(*port)};
 }
 
+std::optional<Notify> read_notify(const Field& field) {
+  if (!field) return std::nullopt;
+  auto section = field.section();
+  Notify notify;
+  if (const Field url = section["url"]; url.is_map()) {
+    notify.url_file = url.section().require("file").path();
+  } else if (const auto text = url.text()) {
+    notify.url = *text;
+    if (!lower(*text).starts_with("https://") && !lower(*text).starts_with("http://"))
+      url.error("expected a URL that starts with https://, or {file: F}");
+  }
+  notify.command = read_command(section["command"], {"message"});
+  notify.directory = field.source().directory();
+  notify.fault_after = section["fault_after"].duration().value_or(notify.fault_after);
+  notify.starved_after = section["starved_after"].duration(1s).value_or(notify.starved_after);
+  notify.spacing = section["spacing"].duration(1s).value_or(notify.spacing);
+  if (bool(section["url"]) == bool(section["command"])) field.error("give either a `url` or a `command`");
+  return notify;
+}
+
 void settle_prices(std::vector<Pool>& pools, bool has_budget, Source& source) {
   Names paid_for;
   for (const auto& pool : pools) {
@@ -87,6 +110,7 @@ Policy read_policy(const Field& root, const Schema& schema) {
   policy.metrics = top["metrics"].parse(parse_endpoint);
   policy.timezone = top["timezone"].parse(parse_timezone).value_or(policy.timezone);
   policy.budget = read_budget(top["budget"]);
+  policy.notify = read_notify(top["notify"]);
   std::vector<Pool> pools;
   for (const auto& entry : top.require("pools").entries()) pools.push_back(read_pool(entry, schema, false));
   if (top["pools"] && !top["pools"].is_map()) policy.bare_pools_line = top["pools"].line();
@@ -128,6 +152,8 @@ std::shared_ptr<const Pool> parse_pool(const std::string& name, const std::strin
 }
 
 Policy load_site(const std::filesystem::path& file) {
+  // It may be closed to ordinary users.
+  if (::access(file.c_str(), R_OK) != 0 && errno == EACCES) return {};
   Source source{file};
   const std::string text = read_policy_file(file);
   Node root = parse_document(text, file, source.problems);

@@ -208,13 +208,21 @@ Cleanup read_cleanup(const Field& field) {
 }
 
 void read_tenancy(Section& section, Pool& pool) {
-  for (const char* key : {"max_per_cluster", "allow"}) {
+  for (const char* key : {"max_per_cluster", "allow", "weights"}) {
     if (section[key] && !pool.discovers) section[key].error("only a pool with probe.discover has clusters");
   }
   pool.max_per_cluster = section["max_per_cluster"].integer();
   auto allow = section["allow"].section();
-  pool.allow = {allow["min"].integer(), allow["max"].integer(), allow["cores"].parse(parse_cores),
-                allow["memory"].memory(), allow["cleanup_idle"].duration(1s)};
+  pool.allow = {allow["min"].integer(),   allow["max"].integer(),         allow["cores"].parse(parse_cores),
+                allow["memory"].memory(), allow["gpus"].integer(0, 1024), allow["cleanup_idle"].duration(1s)};
+  for (const auto& weight : section["weights"].entries()) {
+    const double value = pool.weights[weight.label()] = weight.number().value_or(1);
+    if (value < 0.001 || value > 1000) weight.error("must be from 0.001 to 1000");
+  }
+}
+
+Spend read_spend(Section& section) {
+  return {section["per_hour"].number(), section["per_day"].number(), section["per_month"].number()};
 }
 
 }  // namespace
@@ -222,7 +230,16 @@ void read_tenancy(Section& section, Pool& pool) {
 std::optional<Budget> read_budget(const Field& field) {
   if (!field) return std::nullopt;
   auto section = field.section();
-  return Budget{section["per_hour"].number(), section["per_day"].number(), section["per_month"].number()};
+  Budget budget{read_spend(section)};
+  for (const auto kind : {Payer::Kind::account, Payer::Kind::user, Payer::Kind::space}) {
+    for (const auto& payer : section[fmt::format("{}s", name_of(kind))].entries()) {
+      auto limits = payer.section();
+      // Slurm keeps its accounts in lower case, however they were typed.
+      const std::string name = kind == Payer::Kind::account ? lower(payer.label()) : payer.label();
+      budget.payers[{kind, name}] = read_spend(limits);
+    }
+  }
+  return budget;
 }
 
 Pool read_pool(const Field& field, const Schema& schema, bool removed) {

@@ -167,6 +167,8 @@ Task<> Driver::call_probe(effect::Call call, event::Answered* answer) {
     for (std::size_t i = 0; i < call.workers.size(); ++i)
       admissions.push_back({call.workers[i], call.subjects.empty() ? "" : call.subjects[i].address});
     co_await probe->admit(std::move(admissions));
+  } else if (call.verb == Verb::remark) {
+    co_await probe->remark(std::move(call.workers), std::move(call.remarks));
   } else if (call.verb == Verb::forget) {
     co_await probe->forget(std::move(call.workers));
   } else {
@@ -189,7 +191,7 @@ Task<> Driver::remove_cluster(effect::Call call) {
 }
 
 void Driver::carry_out(effect::WarnOwner& warning) {
-  if (const auto remover = remover_of(*policy_)) remover->warn_owner(warning.message);
+  if (const auto remover = remover_of(*policy_)) remover->warn_owner(warning);
 }
 
 Task<std::shared_ptr<LeaseStore>> Driver::lease_store() {

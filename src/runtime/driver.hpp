@@ -27,6 +27,8 @@ class Driver : public std::enable_shared_from_this<Driver> {
   void carry_out(engine::effect::ReadLease& read);
   void carry_out(engine::effect::WriteLease& write);
 
+  [[nodiscard]] const std::shared_ptr<Discovery>& discovery() const { return discovery_; }
+
  private:
   using Self = std::shared_ptr<Driver>;
 

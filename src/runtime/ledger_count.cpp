@@ -1,9 +1,34 @@
 #include "ledger_count.hpp"
 
+#include <ranges>
+
+#include "ebb/model/naming.hpp"
+
 namespace ebb::runtime {
 
-void LedgerCount::set_timezone(std::string timezone) {
-  timezone_ = std::move(timezone);
+namespace {
+
+void add_up(const cost::Rows& rows, double engine::Spent::* period, engine::event::Counted& counted) {
+  for (const auto& row : rows) {
+    const auto parts = row.parts();
+    counted.spent[std::string(parts[0])].*period += to_amount(row.cost());
+    if (!counted.by_payer) continue;
+    for (const auto& [kind, name] :
+         std::views::zip(std::array{Payer::Kind::account, Payer::Kind::user, Payer::Kind::space},
+                         parts | std::views::drop(1))) {
+      // Such as "(idle)", which is nobody's.
+      if (!name.starts_with('('))
+        (*counted.by_payer)[{std::string(entry_of(parts[0])), {kind, std::string(name)}}].*period +=
+            to_amount(row.cost());
+    }
+  }
+}
+
+}  // namespace
+
+void LedgerCount::set_policy(const policy::Policy& policy) {
+  timezone_ = policy.timezone;
+  counts_payers_ = policy.limits_payers();
   count_soon();
 }
 
@@ -27,15 +52,18 @@ Task<> LedgerCount::count() {
   const Millis now = cost::to_millis(began.wall);
   cost::Query query{.until = calendar.start_of_day(now, 1), .now = now, .timezone = timezone_};
   engine::event::Counted counted{{}, began.instant};
+  if (counts_payers_) {
+    using enum cost::Grouping;
+    query.by = {pool, account, user, space};
+    counted.by_payer.emplace();
+  }
   // With a copy of the path, as the daemon may exit while the other thread still reads.
   const std::function<void()> read = [&, database = database_] {
     if (!exists(database)) return;  // as in a dry run
     query.since = calendar.start_of_month(now);
-    for (const auto& row : store::read_costs(database, query))
-      counted.spent[row.key].this_month = to_amount(row.cost());
+    add_up(store::read_costs(database, query), &engine::Spent::this_month, counted);
     query.since = calendar.start_of_day(now);
-    for (const auto& row : store::read_costs(database, query))
-      counted.spent[row.key].today = to_amount(row.cost());
+    add_up(store::read_costs(database, query), &engine::Spent::today, counted);
   };
   try {
     co_await io::on_another_thread(read);

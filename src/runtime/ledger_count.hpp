@@ -11,7 +11,7 @@ class LedgerCount {
   LedgerCount(Runtime& runtime, std::filesystem::path database)
       : runtime_(runtime), database_(std::move(database)) {}
 
-  void set_timezone(std::string timezone);
+  void set_policy(const policy::Policy& policy);
   void count_soon();
   void tick();
 
@@ -21,6 +21,7 @@ class LedgerCount {
   Runtime& runtime_;
   std::filesystem::path database_;
   std::string timezone_ = "UTC";
+  bool counts_payers_ = false;
   Millis counted_day_ = 0;
   Instant due_at_ = long_ago;
   bool is_counting_ = false;

@@ -52,7 +52,7 @@ void Runtime::configure(const policy::Policy& policy, const std::string& owner,
         (pool != policy.pools.end() && (*pool)->discovers != engine_.policy_of(name)->discovers))
       send({name, engine::event::Close{}});
   }
-  engine::event::Configure configuration{owner, policy.budget, policy.timezone, {}};
+  engine::event::Configure configuration{owner, policy.budget, policy.timezone, {}, policy.limits_payers()};
   for (const auto* pools : {&leftovers, &policy.pools}) {
     for (const auto& pool : *pools) {
       const bool is_open = engine_.policy_of(pool->name) != nullptr;
@@ -66,7 +66,7 @@ void Runtime::configure(const policy::Policy& policy, const std::string& owner,
     store_->save_pool({pool->name, pool->definition, pool->file}, std::move(identities));
   }
   send({"", std::move(configuration)});
-  ledger_count_->set_timezone(policy.timezone);
+  ledger_count_->set_policy(policy);
   feeds_->set_policy(policy);
 }
 
@@ -140,6 +140,10 @@ std::optional<engine::Memory> Runtime::recall(const policy::Pool& pool) {
 
 Context Runtime::context_for(const policy::Pool& pool, std::function<void()> changed) const {
   return {owner_, pool.name, state_dir_, pool.file.parent_path(), std::move(changed), is_dry_run()};
+}
+
+std::shared_ptr<Discovery> Runtime::discovery(const std::string& entry) const {
+  return drivers_.contains(entry) ? drivers_.at(entry)->discovery() : nullptr;
 }
 
 Names Runtime::problems(const std::string& entry) const {

@@ -118,9 +118,10 @@ Trace read_ledger(const std::filesystem::path& file, const SimulatedPool& simula
       skip(trace, "ran on a shape that the pool no longer has");
     } else {
       const double cores = work.share * static_cast<double>(shape->size.millicores) / one_core;
-      add_job({static_cast<double>(work.began) / 1000, static_cast<double>(*work.ended - work.began) / 1000,
-               std::max<double>(work.workers, std::round(cores)), 0, static_cast<double>(work.workers)},
-              trace);
+      add_job(
+          {static_cast<double>(work.submitted) / 1000, static_cast<double>(*work.ended - work.began) / 1000,
+           std::max<double>(work.workers, std::round(cores)), 0, static_cast<double>(work.workers)},
+          trace);
     }
   });
   return trace;

@@ -92,6 +92,10 @@ constexpr std::array migrations{R"(
     PRIMARY KEY (pool, identity)
   );
   INSERT INTO scalers SELECT DISTINCT pool, scaler, definition, file FROM live_workers JOIN pools ON pool = pools.name;
+)",
+                                R"(
+ALTER TABLE workers ADD COLUMN user TEXT;
+ALTER TABLE runs ADD COLUMN submitted INTEGER;
 )"};
 
 int checked_version(SQLite::Database& database) {

@@ -14,19 +14,21 @@ void read_work(SQLite::Database& database, const std::string& pool,
   SQLite::Statement query(database, R"(
     WITH ours AS (SELECT id, shape FROM workers WHERE pool = ?1 OR (pool > ?1 || '/' AND pool < ?1 || '0')),
     jobs AS (
-      SELECT began, iif(count(ended) = count(*), max(ended), NULL), min(shape), count(*), 1.0 * sum(share) / ?2
-      FROM runs JOIN ours ON id = worker GROUP BY began, job)
+      SELECT began, iif(count(ended) = count(*), max(ended), NULL), min(shape), count(*), 1.0 * sum(share) / ?2,
+               min(began, coalesce(min(submitted), began))
+        FROM runs JOIN ours ON id = worker GROUP BY began, job)
     SELECT * FROM jobs
     UNION ALL
-    SELECT began, ended, shape, 1, 1 FROM spans JOIN ours ON id = worker
+    SELECT began, ended, shape, 1, 1, began FROM spans JOIN ours ON id = worker
     WHERE phase = 'busy' AND NOT EXISTS (SELECT * FROM jobs)
-    ORDER BY 1)");
+    ORDER BY 6)");
   query.bind(1, pool);
   query.bind(2, whole_share);
   while (query.executeStep()) {
     take({query.getColumn(0).getInt64(),
           query.isColumnNull(1) ? std::nullopt : std::optional(query.getColumn(1).getInt64()),
-          query.getColumn(2).getString(), query.getColumn(3).getInt(), query.getColumn(4).getDouble()});
+          query.getColumn(2).getString(), query.getColumn(3).getInt(), query.getColumn(4).getDouble(),
+          query.getColumn(5).getInt64()});
   }
 }
 

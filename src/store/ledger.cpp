@@ -65,22 +65,33 @@ Phase phase_named(std::string_view name) {
   return name == "boot" ? Phase::boot : Phase::queued;
 }
 
-// Each column costs as much to read as to add up, so the names are read only for the grouping by them.
-struct KeyColumn {
-  const char* sql = "";
-  std::string cost::Life::* of_worker = nullptr;
-  std::string Run::* of_run = nullptr;
-};
+// Each column costs as much to read as to add up, so a name is read only if the query needs it.
+template <class Record>
+class NameColumns {
+ public:
+  struct Column {
+    cost::Grouping grouping;
+    const char* sql;
+    std::string Record::* field;
+  };
 
-KeyColumn key_column(cost::Grouping by) {
-  using enum cost::Grouping;
-  if (by == worker) return {", name", &cost::Life::name};
-  if (by == space) return {", namespace", &cost::Life::space};
-  if (by == job) return {", job", nullptr, &Run::job};
-  if (by == user) return {", user", nullptr, &Run::user};
-  if (by == account) return {", account", nullptr, &Run::account};
-  return {};
-}
+  NameColumns(const cost::Query& query, std::vector<Column> columns) : columns_(std::move(columns)) {
+    std::erase_if(columns_, [&](const Column& column) { return !query.reads(column.grouping); });
+  }
+
+  [[nodiscard]] std::string sql() const {
+    std::string text;
+    for (const auto& column : columns_) text += fmt::format(", {}", column.sql);
+    return text;
+  }
+
+  void read(const Cursor& cursor, int first, Record& record) const {
+    for (const auto& column : columns_) record.*column.field = cursor.text(first++);
+  }
+
+ private:
+  std::vector<Column> columns_;
+};
 
 // Walks the three tables side by side, in one snapshot.
 cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::Query& query,
@@ -88,11 +99,17 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
   // Most of an old ledger lies before today, or this month.
   const std::string recent =
       query.since > 0 ? fmt::format("AND (ended IS NULL OR ended + minimum > {})", query.since) : "";
-  const KeyColumn key = key_column(query.by);
+  using enum cost::Grouping;
+  const NameColumns<cost::Life> of_life(query,
+                                        {{worker, "name", &cost::Life::name},
+                                         {space, "namespace", &cost::Life::space},
+                                         {query.reads(account) ? account : user, "user", &cost::Life::user}});
+  const NameColumns<Run> of_run(
+      query, {{job, "job", &Run::job}, {user, "user", &Run::user}, {account, "account", &Run::account}});
   Cursor workers(database,
                  fmt::format("SELECT id, pool, shape, ended, minimum, estimated, tariff {} FROM workers "
                              "WHERE id BETWEEN ? AND ? {} ORDER BY id",
-                             key.of_worker != nullptr ? key.sql : "", recent),
+                             of_life.sql(), recent),
                  first, last);
   Cursor spans(database,
                "SELECT worker, began, phase FROM spans WHERE worker BETWEEN ? AND ? ORDER BY worker, began",
@@ -100,7 +117,7 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
   Cursor runs(database,
               fmt::format("SELECT worker, began, ended, share, estimated {} FROM runs "
                           "WHERE worker BETWEEN ? AND ? ORDER BY worker, began",
-                          key.of_run != nullptr ? key.sql : ""),
+                          of_run.sql()),
               first, last);
   const cost::History unpriced;
   const cost::History* history = &unpriced;
@@ -122,7 +139,7 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
       const auto found = prices.find({std::string(entry_of(pool)), tariff.empty() ? life.shape : tariff});
       history = found == prices.end() ? &unpriced : &found->second;
     }
-    if (key.of_worker != nullptr) life.*key.of_worker = workers.text(7);
+    of_life.read(workers, 7, life);
     const Millis ended = workers.number(3);
     life.ended = ended == 0 ? cost::open_ended : ended;
     life.minimum = workers.number(4);
@@ -139,7 +156,7 @@ cost::Tally tally(SQLite::Database& database, const Prices& prices, const cost::
       if (const Millis run_ended = runs.number(2); run_ended != 0) run.ended = run_ended;
       run.share = runs.number(3);
       run.estimated = runs.number(4) != 0;
-      if (key.of_run != nullptr) run.*key.of_run = runs.text(5);
+      of_run.read(runs, 5, run);
     }
     sums.add(life, *history);
   }

@@ -238,14 +238,20 @@ std::vector<std::pair<std::string, Run>> Store::open_runs(const std::string& poo
   const std::scoped_lock lock(database_mutex_);
   std::vector<std::pair<std::string, Run>> runs;
   auto& query = prepare(
-      "SELECT name, job, user, account, began, share FROM live_workers JOIN runs USING (worker) WHERE pool = "
+      "SELECT name, job, user, account, began, share, submitted FROM live_workers JOIN runs USING (worker) "
+      "WHERE pool = "
       "? AND ended IS NULL",
       pool);
   while (query.executeStep()) {
     const auto text = [&](int column) { return query.getColumn(column).getString(); };
-    runs.emplace_back(
-        text(0),
-        Run{text(1), text(2), text(3), query.getColumn(4).getInt64(), {}, query.getColumn(5).getInt64()});
+    runs.emplace_back(text(0), Run{text(1),
+                                   text(2),
+                                   text(3),
+                                   query.getColumn(4).getInt64(),
+                                   {},
+                                   query.getColumn(5).getInt64(),
+                                   false,
+                                   query.getColumn(6).getInt64()});
   }
   return runs;
 }
@@ -256,12 +262,12 @@ void Store::record_run(std::string pool, std::string worker, Run run) {
   enqueue([this, pool = std::move(pool), worker = std::move(worker), run = std::move(run)] {
     execute(R"(
       INSERT OR REPLACE INTO runs
-      SELECT id, ?3, ?4, nullif(?5, 0), ?6, ?7, ?8, ?9 FROM workers
+      SELECT id, ?3, ?4, nullif(?5, 0), ?6, ?7, ?8, ?9, nullif(?10, 0) FROM workers
       WHERE pool = ?1 AND name = ?2 AND (ended IS NULL OR ended > ?3) AND (?5 = 0 OR began < ?5 + 1000)
         AND began >= coalesce((SELECT max(began) FROM workers WHERE pool = ?1 AND name = ?2 AND began < ?3 + 1000), 0)
       ORDER BY began LIMIT 1)",
             pool, worker, run.began, run.job, run.ended.value_or(0), run.user, run.account, run.share,
-            int{run.estimated});
+            int{run.estimated}, run.submitted);
   });
 }
 
@@ -314,6 +320,7 @@ void Store::write(const std::string& pool, const WorkerChange& change, Moment no
     execute("INSERT INTO workers (pool, shape, name, began, estimated, minimum) VALUES (?, ?, ?, ?, ?, ?)",
             pool, worker.shape, worker.name, at, int{change.estimated}, worker.minimum / 1ms);
     id = database_->getLastInsertRowid();
+    if (!worker.user.empty()) execute("UPDATE workers SET user = ?2 WHERE id = ?1", *id, worker.user);
   }
   if (!worker.space.empty())
     execute("UPDATE workers SET namespace = ?2 WHERE id = ?1 AND namespace != ?2", *id, worker.space);

@@ -13,6 +13,7 @@
 #include "ebb/model/failure.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/units.hpp"
+#include "ebb/runtime/user_request.hpp"
 #include "ebb/sim/trace.hpp"
 
 namespace ebb::fuzz {
@@ -154,6 +155,22 @@ void traces(std::string_view text) {
   }
 }
 
+void user_requests(std::string_view text) {
+  const runtime::UserRequest request = runtime::parse_user_request(text);
+  if (const auto* query = std::get_if<cost::Query>(&request))
+    promise(!query->columns().empty() && query->since >= 0, "a query has a key");
+  const auto* cluster = std::get_if<runtime::ClusterRequest>(&request);
+  if (cluster == nullptr) return;
+  promise(!contains(cluster->name + cluster->id, "/") && cluster->min >= 0 &&
+              cluster->size.millicores.value_or(1) > 0,
+          "a cluster has a plain name, and a size");
+  try {
+    runtime::parse_user_request(cluster->text);
+  } catch (const Failure&) {
+    promise(false, "what is stored can be read again");
+  }
+}
+
 const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist", hostlist},
 
                                                                      {"units", units},
@@ -166,7 +183,8 @@ const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist"
                                                                      {"dask_messages", dask_messages},
                                                                      {"ec2_replies", ec2_replies},
                                                                      {"prices", prices},
-                                                                     {"traces", traces}};
+                                                                     {"traces", traces},
+                                                                     {"user_requests", user_requests}};
 
 }  // namespace
 }  // namespace ebb::fuzz

@@ -7,7 +7,7 @@ from pathlib import Path
 from lab.base import EBB, LAB
 
 PACKAGES = (
-    "polkitd,iproute2,sudo,rpm,man-db,zsh,bash-completion,sqlite3,python3-distributed,python3-pip,"
+    "polkitd,iproute2,sudo,rpm,man-db,zsh,bash-completion,sqlite3,python3-distributed,python3-cryptography,python3-pip,"
     "slurmctld,slurmd,slurm-client,slurm-wlm-basic-plugins,munge,libboost-url1.81.0,libfmt9,libspdlog1.10,"
     "libyaml-cpp0.7,libsqlite3-0,libssl3,libcctz2,libmpack0,libpugixml1v5,libprometheus-cpp-core1.0,zlib1g"
 )

@@ -63,3 +63,14 @@ def test_workers_are_replaced_before_their_time_limit(ebb, slurm, folder):
     dask.client.eval(f"futures.update(enumerate(client.map({nap}, range(480))))")
     assert dask.client.results() == sorted(map(int, dask.client.runs())) == list(range(480))
     assert ebb.logged("near its time limit") and "TIMEOUT" not in slurm.run("squeue", "--states=all", "-ho%T")
+
+
+def test_a_job_that_fails_keeps_its_output_and_is_quoted(ebb, slurm, folder):
+    dask = Dask(folder)
+    slurm.lab("node-start", "big-1")
+    command = ["sh", "-c", "echo first; echo 'no such | module' >&2; exit 3"]
+    ebb.start(jobs_pool(dask, command=command, env={"HOME": str(folder)}))
+    dask.client.submit("a")
+    until(lambda: ebb.logged("ended as FAILED: first no such module"))
+    (log,) = (folder / ".ebb/logs").iterdir()
+    assert log.read_text() == "first\nno such | module\n"

@@ -70,12 +70,35 @@ TEST_CASE("jobs pay for their shares, never more than the node, and a short life
                         .spans = {{0, Phase::boot}, {10 * a_minute, Phase::busy}},
                         .runs = {{"cores", "", "", 10 * a_minute, 30 * a_minute, 750'000},
                                  {"memory", "", "", 20 * a_minute, {}, 750'000}}};
-  cost::Tally tally({.by = cost::Grouping::job});
+  cost::Tally tally({.by = {cost::Grouping::job}});
   tally.add(life, prices);
   std::map<std::string, double> costs;
-  for (const auto& row : std::move(tally).rows()) costs[row.key] = to_amount(row.cost());
+  for (const auto& row : std::move(tally).rows())
+    costs[std::string(row.parts().at(0))] = to_amount(row.cost());
   CHECK(costs ==
         std::map<std::string, double>{{"(boot)", 10}, {"cores", 12.5}, {"memory", 5}, {"(idle)", 32.5}});
+}
+
+TEST_CASE("idle and boot time is spread within its pool, and a filter keeps one payer's part") {
+  cost::History prices;
+  prices.merge({{0, 60 * price_of_one}});
+  const std::vector<cost::Life> lives{
+      {.pool = "a",
+       .ended = an_hour,
+       .spans = {{0, Phase::boot}, {10 * a_minute, Phase::busy}},
+       .runs = {{"1", "ana", "bio", 10 * a_minute, 20 * a_minute},
+                {"2", "bo", "bio", 20 * a_minute, 40 * a_minute}}},
+      {.pool = "b", .ended = an_hour, .spans = {{0, Phase::idle}}},
+      {.pool = "c/ana/x", .user = "ana", .ended = 5 * a_minute, .spans = {{0, Phase::boot}}}};
+  const auto total = [&](const cost::Query& query) {
+    return to_amount(total_of(lives, prices, query).cost());
+  };
+  using enum cost::Grouping;
+  CHECK(total({.only = {{user, "ana"}}}) == 15);
+  CHECK(total({.only = {{user, "ana"}}, .spread = true}) == Approx(25));
+  CHECK(total({.only = {{account, "bio"}}, .spread = true}) == 60);
+  CHECK(total({.by = {user}, .only = {{pool, "c"}}}) == 5);
+  CHECK(total({.only = {{user, "(idle)"}}, .spread = true}) == 60);
 }
 
 TEST_CASE("no way of cutting, grouping or updating changes a total") {
@@ -100,11 +123,14 @@ TEST_CASE("no way of cutting, grouping or updating changes a total") {
     const Millis cut = pick_time();
     for (int grouping = 0; grouping <= static_cast<int>(cost::Grouping::day); ++grouping) {
       const auto by = static_cast<cost::Grouping>(grouping);
-      const cost::Row whole = total_of(lives, shuffled, {.by = by, .timezone = "Asia/Kolkata"});
+      const cost::Row whole = total_of(lives, shuffled, {.by = {by}, .timezone = "Asia/Kolkata"});
       RC_ASSERT(bool(whole.busy + whole.idle + whole.boot == total && whole.busy >= 0 && whole.idle >= 0 &&
                      whole.boot >= 0));
-      RC_ASSERT(bool(total_of(lives, shuffled, {.by = by, .until = cut}).cost() +
-                         total_of(lives, shuffled, {.by = by, .since = cut}).cost() ==
+      const auto other = static_cast<cost::Grouping>(pick(0, static_cast<int>(cost::Grouping::day)));
+      for (const bool spread : {false, true})
+        RC_ASSERT(bool(total_of(lives, shuffled, {.by = {by, other}, .spread = spread}).cost() == total));
+      RC_ASSERT(bool(total_of(lives, shuffled, {.by = {by}, .until = cut}).cost() +
+                         total_of(lives, shuffled, {.by = {by}, .since = cut}).cost() ==
                      total));
     }
   }));

@@ -52,7 +52,7 @@ TEST_CASE("the cost since a time passes over old workers, and no others") {
     INSERT INTO spans SELECT id, began, ended, 'idle' FROM workers)");
   std::map<std::string, double> seconds;
   for (const auto& row :
-       store::read_costs(temporary.file, {.by = cost::Grouping::worker, .since = 5000, .now = 9000}))
+       store::read_costs(temporary.file, {.by = {cost::Grouping::worker}, .since = 5000, .now = 9000}))
     seconds[row.key] = row.seconds;
   CHECK(seconds == std::map<std::string, double>{{"running", 4}, {"prepaid", 2}, {"recent", 1}});
 }
@@ -71,7 +71,7 @@ TEST_CASE("a database of each earlier format opens whole") {
   CHECK(store.live_workers("work", epoch).at(0).record.name == "live");
   CHECK(store.pool_with_scaler("work", "command").value().definition == "max: 1");
   const auto total = [&](cost::Grouping by) {
-    return *store::read_costs(temporary.file, {.by = by, .now = 60'000}).begin();
+    return *store::read_costs(temporary.file, {.by = {by}, .now = 60'000}).begin();
   };
   CHECK(total(cost::Grouping::pool).seconds == 70);
   CHECK(total(cost::Grouping::account).key == "physics");

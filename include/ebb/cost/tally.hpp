@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <limits>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "ebb/cost/calendar.hpp"
 #include "ebb/cost/history.hpp"
 #include "ebb/model/run.hpp"
+#include "ebb/model/text.hpp"
 #include "ebb/model/worker.hpp"
 
 namespace ebb::cost {
@@ -29,6 +31,7 @@ struct Life {
   std::string shape;
   std::string name;
   std::string space;
+  std::string user;  // who pays for all of it, if it is one person's
   Millis ended = open_ended;
   Millis minimum = 0;  // the least time that it is billed for
   bool estimated = false;
@@ -38,16 +41,31 @@ struct Life {
 
 enum class Grouping : std::uint8_t { pool, shape, worker, job, user, account, space, day };
 
+// As the command line spells them.
+inline const Names grouping_names{"pool", "shape", "worker", "job", "user", "account", "namespace", "day"};
+inline const std::string& name_of(Grouping grouping) {
+  return grouping_names.at(static_cast<std::size_t>(grouping));
+}
+// Throws Failure.
+Grouping grouping_named(std::string_view name);
+
 struct Query {
-  Grouping by = Grouping::pool;
+  std::vector<Grouping> by{Grouping::pool};
   Millis since = 0;
   Millis until = open_ended;
   Millis now = 0;
   std::string timezone = "UTC";
+  std::map<Grouping, std::string> only{};
+  bool spread = false;  // idle and boot time is shared out among the work, in proportion to its cost
+
+  // The parts of a row's key: those of `by`, and then whose a job is.
+  [[nodiscard]] std::vector<Grouping> columns() const;
+  [[nodiscard]] bool reads(Grouping grouping) const;
 };
 
 struct Row {
-  std::string key;
+  std::string key;  // its parts, with a zero byte between them
+
   Money busy = 0;
   Money idle = 0;
   Money boot = 0;
@@ -57,6 +75,7 @@ struct Row {
 
   [[nodiscard]] Money cost() const { return busy + idle + boot; }
   void add(const Row& other);
+  [[nodiscard]] std::vector<std::string_view> parts() const { return split(key, '\0'); }
 };
 
 // Rows in an order. They stay where they were added up, as there may be a million.
@@ -71,9 +90,7 @@ struct Rows {
 // Adds up lives. Every grouping divides the same exact amounts, so all give the same total.
 class Tally {
  public:
-  explicit Tally(Query query) : query_(std::move(query)), calendar_(query_.timezone) {
-    rows_.storage.push_back(std::make_unique<std::deque<Row>>());
-  }
+  explicit Tally(Query query);
 
   void add(const Life& life, const History& prices);
   void add(Tally&& other);
@@ -92,10 +109,22 @@ class Tally {
 
   void add_slice(const Life& life, const History& prices, Millis from, Millis to, Phase phase);
   Row& row(std::string_view key);
-  Row& row_of(const Life& life, Millis time);
-  Row& row_of(const Run& run);
+  // Who pays for a slice of a life: a run, or else what the worker was doing.
+  struct Charge {
+    const Life& life;
+    const Run* run;
+    Phase phase;
+    Millis time;
+  };
+  [[nodiscard]] std::string_view part_of(const Charge& charge, Grouping grouping) const;
+  void book(const Charge& charge, const Row& amount);
+  Rows spread() &&;
 
   Query query_;
+  bool by_work_;
+  bool by_day_;
+  std::vector<Grouping> columns_;  // more than the query's, until the rows have been spread
+  std::string key_;
   Calendar calendar_;
   Rows rows_;
   boost::unordered_flat_map<Key, Row*> index_;

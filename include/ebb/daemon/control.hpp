@@ -23,5 +23,7 @@ void serve_control(const std::filesystem::path& state_dir, Handler handler);
 void serve_dry_run(const std::filesystem::path& state_dir, Handler handler);
 // Throws Failure, or BadRequest if the fault is the caller's.
 io::Json ask_daemon(const std::filesystem::path& state_dir, const io::Json& request);
+// The same on the socket that every local user can reach.
+io::Json ask_as_user(const std::filesystem::path& state_dir, const io::Json& request);
 
 }  // namespace ebb::daemon

@@ -58,6 +58,7 @@ struct Call {
   std::shared_ptr<const policy::Shape> shape{};
   std::string text{};             // for a scaler, the address that workers dial; for a removal, its cause
   std::vector<Names> together{};  // of a start: the nodes of each job that has several
+  std::vector<Remark> remarks{};  // one for each job, which `workers` then names
 
   // Such a call waits until its scaler has room, and a start also until its intent is stored. It then asks
   // for its Turn.
@@ -69,6 +70,8 @@ struct Begin {
   Call call;
 };
 struct WarnOwner {
+  enum class Topic : std::uint8_t { cleanup, waiting_work };
+  Topic topic;
   std::string message;
 };
 

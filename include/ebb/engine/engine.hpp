@@ -51,6 +51,7 @@ class Engine {
   // An empty name stands for everything.
   [[nodiscard]] Spending spending(std::string_view name, Instant now) const;
   [[nodiscard]] plan::Quotas budgets(std::string_view name, Moment now) const;
+  [[nodiscard]] plan::Quotas payer_budgets(std::string_view name, Moment now) const;
   [[nodiscard]] std::shared_ptr<const cost::History> prices(std::string_view entry,
                                                             std::string_view shape) const;
 

@@ -36,6 +36,7 @@ struct Configure {
   std::optional<policy::Budget> budget;
   std::string timezone;
   std::vector<std::pair<PoolPolicy, Memory>> entries;  // the memory counts for one that is not open yet
+  bool limits_payers = false;                          // some budget is for accounts, users or namespaces
 };
 // Closes an entry that has no workers, so that it can be opened as something else.
 struct Close {};
@@ -53,6 +54,8 @@ struct Priced {
 struct Counted {
   std::map<std::string, Spent> spent;
   Instant as_of;
+  // By entry. Nothing unless payers have budgets.
+  std::optional<std::map<std::pair<std::string, Payer>, Spent>> by_payer{};
 };
 
 // From an admin.

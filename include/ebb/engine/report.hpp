@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "ebb/plan/situation.hpp"
@@ -11,6 +12,8 @@ struct Countdown {
   Duration limit;
   Duration left;
   std::string cause;  // "idle for 30m", as it will be by then
+
+  [[nodiscard]] bool is_near() const { return left <= std::min<Duration>(10min, limit / 4); }
 };
 
 // By machines that are off.
@@ -37,6 +40,8 @@ struct Report {
     std::string id;
     int count;
     std::string why;
+    std::string user;
+    std::optional<Duration> starts_in{};
   };
 
   std::string name;
@@ -53,6 +58,8 @@ struct Report {
   int living = 0;
   int busy = 0;
   int unstoppable = 0;
+  Duration starved_for{};          // of the work that has waited longest with no end in sight
+  std::string starved;             // which that is, and why
   Instant answered_at = long_ago;  // of the scheduler; until it first does, when the pool was opened
   Names problems;
   std::optional<EnergySaved> energy;

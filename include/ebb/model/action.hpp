@@ -26,6 +26,7 @@ enum class Verb : std::uint8_t {
   switch_off,  // record that these nodes have no machine, so that they can be asked for
   repair,      // tell the scheduler what it lacks or has forgotten
   release,     // undo all that the pool holds closed
+  remark,      // write on jobs why they wait, and hold or release them
 
   evacuate,         // probe: drain members that are not ours
   readmit,          // probe: admit those of them that have not left

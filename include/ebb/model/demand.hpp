@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ebb/model/payer.hpp"
 #include "ebb/model/resources.hpp"
 #include "ebb/model/text.hpp"
 
@@ -42,12 +43,22 @@ struct NodeRequest {
   Names planned{};            // by the scheduler, for when they are no longer closed
   Names given{};              // it has these, and waits for them to come up
   std::string reason{};       // the scheduler's word for why it waits; empty until it has looked at the work
+  Submitter submitter{};
 };
 
 // Work that waits for something other than a worker.
 struct BlockedWork {
   std::string id;
   std::string cause;
+  std::string user{};
+};
+
+// What ebb writes on a job that it holds back, for its submitter to read.
+struct Remark {
+  std::string text{};
+  bool holds = false;  // the scheduler gives the job no node
+
+  bool operator==(const Remark&) const = default;
 };
 
 }  // namespace ebb

@@ -12,7 +12,8 @@ class Fault {
  public:
   explicit Fault(std::string event) : event_(std::move(event)) {}
 
-  [[nodiscard]] std::optional<LogLine> raise(const std::string& message, Instant now);
+  // One that ends within `patience` gives no line at all.
+  [[nodiscard]] std::optional<LogLine> raise(const std::string& message, Instant now, Duration patience = 0s);
   [[nodiscard]] std::optional<LogLine> clear(std::string_view message, Instant now);
   explicit operator bool() const { return since_ != never; }
   [[nodiscard]] const std::string& message() const { return message_; }

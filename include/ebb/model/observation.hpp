@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,6 +98,7 @@ struct NodeView {
   bool needs_repair = false;
   bool needs_release = false;
   Instant renew_closure_at = never;
+  std::optional<std::map<std::string, Remark>> remarks;  // by job; nothing if jobs cannot bear any
 };
 
 // One complete answer from a scheduler.

@@ -18,6 +18,7 @@ struct Run {
   std::optional<Millis> ended{};
   std::int64_t share = whole_share;  // of the worker, in millionths
   bool estimated = false;
+  Millis submitted = 0;  // when it could first have begun; 0 if that is not known
 };
 
 }  // namespace ebb

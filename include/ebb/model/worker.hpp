@@ -45,6 +45,7 @@ struct WorkerRecord {
   Duration minimum{};    // that it is billed for
   std::string space{};   // its namespace, where its provider has those
   std::string tariff{};  // empty if it costs what its shape does
+  std::string user{};    // whose cluster it serves, where that is one person's
 };
 
 // A step in a worker's life, for the store. A worker that is gone ended `at`.

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
+#include "ebb/model/payer.hpp"
 #include "ebb/model/time.hpp"
 
 namespace ebb::plan {
@@ -22,6 +25,10 @@ struct Quota {
   bool is_known = true;   // not until all who share it have found out what they use
   double excess = 0;      // the part of `room` that this pool must give up
   Instant until = never;  // when it runs low, runs out or is renewed
+  Instant renews_at = never;
+  std::optional<Payer> payer{};  // where it covers only their work
+  double fair_room =
+      endless;  // what is left of this pool's share while others wait; below zero if it has more
 
   static constexpr double warning_share = 0.8;
 
@@ -30,9 +37,10 @@ struct Quota {
   [[nodiscard]] bool adds_up() const { return measure >= Measure::per_day; }
   // In workers, or else in money for an hour.
   [[nodiscard]] double room() const {
-    if (!adds_up()) return amount - used;
+    if (!adds_up()) return std::min(amount - used, fair_room);
     return used < amount ? endless : -endless;
   }
+  [[nodiscard]] bool is_spent() const { return used >= amount; }
 };
 using Quotas = std::vector<Quota>;
 

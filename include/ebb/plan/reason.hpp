@@ -44,6 +44,7 @@ enum class Cause : std::uint8_t {
   absent,
   max_age,
   above_max,
+  above_share,
   over_budget,
   makes_room,
   unneeded,
@@ -121,7 +122,9 @@ enum class Obstacle : std::uint8_t {
   backing_off,
   cannot_record,
   pool_draining,
+  not_scalable,  // something else scales its cluster, or there is nothing to make workers from
   cleaned_up,
+  payer_budget,
   shared_max,
   budget,
   pool_max,

@@ -56,6 +56,7 @@ struct ShapeStatus {
   int resting = 0;  // busy workers that the plan need only count
   Obstacle closed = Obstacle::none;
   const forecast::Forecast* forecast = nullptr;  // with `grace: auto`
+  std::optional<Duration> boot{};                // as lately seen
 };
 
 // The nodes that a job names, or that the scheduler would give it if none were closed.
@@ -114,7 +115,10 @@ struct Situation {
   std::vector<ShapeStatus> shapes{};
   std::vector<Worker> workers{};  // but for those at rest
   int resting = 0;
+  Quotas payer_budgets{};  // of those who have work, where that is not all one submitter's
 
+  // Null unless the submitter's work may start no machine.
+  [[nodiscard]] const Quota* spent_budget(const Submitter& submitter) const;
   [[nodiscard]] std::size_t index_of(const policy::Shape* shape) const {
     return static_cast<std::size_t>(shape - policy.shapes.data());
   }

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "ebb/model/action.hpp"
 #include "ebb/model/money.hpp"
+#include "ebb/model/payer.hpp"
 #include "ebb/model/resources.hpp"
 #include "ebb/model/time.hpp"
 
@@ -74,10 +76,17 @@ struct PriceFeed {
   std::string product;
 };
 
-struct Budget {
+struct Spend {
   std::optional<double> per_hour;
   std::optional<double> per_day;
   std::optional<double> per_month;
+};
+
+struct Budget : Spend {
+  std::map<Payer, Spend> payers{};  // the name "*" stands for each of the others
+
+  // Null if there is no limit.
+  [[nodiscard]] const Spend* of(const Payer& payer) const;
 };
 
 struct Shape {
@@ -89,6 +98,7 @@ struct Shape {
   Names features;
   std::optional<Price> price;
   std::optional<PriceFeed> price_feed;
+  double price_factor = 1;  // where a cluster has asked for another size
   Duration min_billed{};
   double watts = 0;    // of an idle machine
   bool billed = true;  // not if its workers run on machines that another pool pays for
@@ -121,6 +131,7 @@ struct Allowance {
   std::optional<int> max;
   std::optional<std::int64_t> millicores;
   std::optional<std::int64_t> memory;
+  std::optional<int> gpus;
   std::optional<Duration> cleanup_idle;
 };
 
@@ -156,6 +167,9 @@ struct Pool {
   bool discovers = false;  // it stands for a pool for each cluster found
   std::optional<int> max_per_cluster;
   Allowance allow;
+  std::map<std::string, double> weights;  // of clusters' shares, by namespace
+  Submitter submitter;                    // of all work in a discovered pool
+  int surge = 0;                          // how far it may exceed `max` so that results can move
   std::vector<Shape> shapes;
   Shape defaults;  // what shapes inherit, and what stands in for a shape that was removed
 
@@ -176,17 +190,32 @@ struct Endpoint {
   bool operator==(const Endpoint&) const = default;
 };
 
+// Where news for the admin goes.
+struct Notify {
+  std::string url;
+  std::optional<std::filesystem::path> url_file;
+  Names command;
+  std::filesystem::path directory;  // in which that runs
+  Duration fault_after = 1min;
+  Duration starved_after = 30min;
+  Duration spacing = 1min;
+};
+
 struct Policy {
   std::optional<std::string> name;
   std::filesystem::path state_dir = "/var/lib/ebb";
   int name_line = 1;
   int state_dir_line = 1;
   std::optional<Endpoint> metrics;
+  std::optional<Notify> notify;
   Level log_level = Level::info;
   std::string timezone = "UTC";
   std::optional<Budget> budget;
   std::vector<std::shared_ptr<const Pool>> pools;
   std::optional<int> bare_pools_line;  // where nothing follows `pools:`, as in a file that was cut off
+
+  // Whether any budget is for accounts, users or namespaces.
+  [[nodiscard]] bool limits_payers() const;
 };
 
 }  // namespace ebb::policy

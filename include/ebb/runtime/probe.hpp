@@ -34,6 +34,9 @@ class Probe : public LeaseStore {
   // Carries out a verb of upkeep. Returns the nodes whose jobs could not be sent back to the queue.
   virtual Task<Names> keep_up(Verb /*verb*/, Names /*nodes*/) { co_return Names(); }
 
+  // An empty remark takes the old one away.
+  virtual Task<> remark(Names /*jobs*/, std::vector<Remark> /*one_for_each*/) { co_return; }
+
   // The longest time between full reads, for changes that the cheap check misses.
   [[nodiscard]] virtual Duration read_every() const = 0;
   Pacer& pacer() { return pacer_; }
@@ -50,7 +53,7 @@ class Remover {
   // Does all that can be done ahead, so that little time passes between the last read and remove().
   virtual Task<> prepare_removal() = 0;
   virtual Task<> remove(std::string cause) = 0;
-  virtual void warn_owner(const std::string& message) = 0;
+  virtual void warn_owner(const engine::effect::WarnOwner& warning) = 0;
 };
 
 // A `probe` section, read, which can make its probe.

@@ -10,6 +10,7 @@
 
 namespace ebb::runtime {
 
+class Discovery;
 class Driver;
 class LedgerCount;
 class PriceFeeds;
@@ -36,6 +37,8 @@ class Runtime {
   std::optional<engine::Memory> recall(const policy::Pool& pool);
 
   [[nodiscard]] const engine::Engine& engine() const { return engine_; }
+  // Null unless the entry discovers clusters.
+  [[nodiscard]] std::shared_ptr<Discovery> discovery(const std::string& entry) const;
   [[nodiscard]] const Meters& meters() const { return meters_; }
   [[nodiscard]] store::Store& store() const { return *store_; }
   [[nodiscard]] const std::string& owner() const { return owner_; }

@@ -1,6 +1,6 @@
 """A scheduler preload that serves /ebb/v1 beside the dashboard.
 
-Every route takes the bearer token in the file that EBB_DASK_TOKEN_FILE names.
+Every route takes the bearer token in the file that EBB_DASK_TOKEN_FILE names. Without one, the routes only report.
 """
 
 from __future__ import annotations
@@ -46,35 +46,35 @@ def describe(worker: WorkerState, running: list[Kind]) -> dict[str, Any]:
     }
 
 
-class Routes(RequestHandler):
-    def initialize(self, demand: Demand, calls: Calls, token_file: Path) -> None:
-        self.demand, self.calls, self.token_file = demand, calls, token_file
+class Plugin:
+    """Without `drains` it only tells what the dashboard could, and ebb drains through the scheduler's port."""
 
-    def prepare(self) -> None:
-        token = self.token_file.read_text(encoding="utf-8-sig").strip()
-        given = self.request.headers.get("Authorization", "")
-        if not token or not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
-            raise HTTPError(401)
+    def __init__(self, scheduler: Scheduler, drains: bool = True) -> None:
+        self.demand = Demand(scheduler)
+        scheduler.add_plugin(self.demand)
+        self.calls = Calls(scheduler).by_name if drains else {}
 
-    async def get(self, route: str) -> None:
+    async def answer(self, target: str, body: str | bytes) -> str | None:
+        """None if there is no such route."""
+        route, _, since = target.rpartition("/ebb/v1/")[2].partition("?since=")
         if route == "state":
-            self.write(self.state())
-        elif route == "change":
-            await self.wait_for_change()
-        else:
-            raise HTTPError(404)
+            return json.dumps(self.state())
+        if route == "change":
+            return json.dumps({"version": await self.next_version(since)})
+        if route in self.calls and body:
+            return json.dumps(await self.calls[route](**json.loads(body)))
+        return None
 
-    async def post(self, route: str) -> None:
-        if route not in self.calls.by_name:
-            raise HTTPError(404)
-        self.write(json.dumps(await self.calls.by_name[route](**json.loads(self.request.body))))
+    async def relay(self, target: str, body: str) -> dict[str, str]:
+        reply = await self.answer(target, body)
+        return {} if reply is None else {"body": reply}
 
-    async def wait_for_change(self) -> None:
-        if self.get_argument("since", "") == str(self.demand.version):
+    async def next_version(self, since: str) -> int:
+        if since == str(self.demand.version):
             self.demand.changed.clear()
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self.demand.changed.wait(), LONGEST_WAIT)
-        self.write({"version": self.demand.version})
+        return self.demand.version
 
     def state(self) -> dict[str, Any]:
         scheduler = self.demand.scheduler
@@ -93,18 +93,34 @@ class Routes(RequestHandler):
             "connections": self.demand.connections,
             "started": self.demand.started,
             "withdrawn": self.demand.withdrawn,
+            "drains": bool(self.calls),
         }
 
 
+class Routes(RequestHandler):
+    def initialize(self, plugin: Plugin, token_file: str | None) -> None:
+        self.plugin, self.token_file = plugin, token_file
+
+    def prepare(self) -> None:
+        if self.token_file is None:
+            return
+        token = Path(self.token_file).read_text(encoding="utf-8-sig").strip()
+        given = self.request.headers.get("Authorization", "")
+        if not token or not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
+            raise HTTPError(401)
+
+    async def get(self) -> None:
+        reply = await self.plugin.answer(self.request.uri or "", self.request.body)
+        if reply is None:
+            raise HTTPError(404)
+        self.set_header("Content-Type", "application/json")
+        self.write(reply)
+
+    post = get
+
+
 def dask_setup(scheduler: Scheduler) -> None:
-    if "EBB_DASK_TOKEN_FILE" not in os.environ:
-        raise RuntimeError("ebb_dask needs EBB_DASK_TOKEN_FILE, the file that holds the token for its routes")
-    demand = Demand(scheduler)
-    scheduler.add_plugin(demand)
-    arguments = {
-        "demand": demand,
-        "calls": Calls(scheduler),
-        "token_file": Path(os.environ["EBB_DASK_TOKEN_FILE"]),
-    }
+    token_file = os.environ.get("EBB_DASK_TOKEN_FILE")
+    arguments = {"plugin": Plugin(scheduler, drains=token_file is not None), "token_file": token_file}
     # Below any prefix, as the dashboard may have one.
-    scheduler.http_application.add_handlers(".*$", [(r".*/ebb/v1/(\w+)", Routes, arguments)])
+    scheduler.http_application.add_handlers(".*$", [(r".*/ebb/v1/\w+", Routes, arguments)])

@@ -201,7 +201,7 @@ class DaskProbe : public runtime::Probe, public std::enable_shared_from_this<Das
 
   void add_way_of_draining(const State& state, Observation& observation) const {
     observation.drain = state.plugin_drains ? Drain::removes_and_bars : Drain::removes;
-    if (state.from_plugin && !state.plugin_drains)
+    if (state.plugin_is_old)
       observation.notices.push_back(
           {"old plugin", "ebb's plugin is of an older release, and cannot drain; upgrade it"});
     if (state.plugin_drains || port_.problem().empty() || pool_->shapes.empty()) return;

@@ -187,8 +187,9 @@ State read_plugin_state(std::string_view json) try {
   state.counts = {.clients = count(reply, "clients"),
                   .started = count(reply, "started"),
                   .connections = count(reply, "connections")};
-  state.plugin_drains = reply.contains("withdrawn");
-  if (state.plugin_drains) state.counts.withdrawn = count(reply, "withdrawn");
+  state.plugin_is_old = !reply.contains("withdrawn");
+  state.plugin_drains = reply.value("drains", !state.plugin_is_old);
+  if (!state.plugin_is_old) state.counts.withdrawn = count(reply, "withdrawn");
   state.page.scheduler_address = reply.at("address");
   for (const auto& group : reply.at("tasks")) {
     state.tasks.push_back(

@@ -65,7 +65,8 @@ struct State {
   std::vector<TaskGroup> tasks;
   std::int64_t held_bytes = 0;
   bool from_plugin = false;
-  bool plugin_drains = false;  // the plugin of 0.1.0 does not
+  bool plugin_drains = false;  // not without a token
+  bool plugin_is_old = false;  // of 0.1.0, which cannot drain
 };
 
 // Of the Jupyter that `dask scheduler --jupyter` serves.

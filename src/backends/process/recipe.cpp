@@ -13,6 +13,7 @@ std::string Recipe::version(const policy::Shape& shape) const {
 
 std::shared_ptr<runtime::Scaler> Recipe::make(const runtime::Context& context) const {
   runtime::guard_secrets(env);
+  if (notebook) return make_notebook_scaler(*this, context);
   return io::is_service() ? make_unit_scaler(*this, context) : make_plain_scaler(*this, context);
 }
 
@@ -26,16 +27,15 @@ io::Command Recipe::command_for(const runtime::Context& context, const runtime::
 
 namespace {
 
-std::shared_ptr<policy::ScalerSettings> read_scaler(policy::Section& section, const policy::Pool& /*pool*/,
+std::shared_ptr<policy::ScalerSettings> read_scaler(policy::Section& section, const policy::Pool& pool,
                                                     const std::vector<policy::Shape>& /*shapes*/) {
   auto recipe = std::make_shared<Recipe>();
   recipe->identity = "process";
   recipe->list_is_exact = true;
-  recipe->stops_at_once = true;
-  recipe->command =
-      policy::read_command(section.require("command"), policy::worker_placeholders(), policy::RunsAs::worker);
+  recipe->stops_at_once = !pool.discovers;
+  recipe->read(section, pool);
   recipe->env = policy::read_environment(section["env"]);
-  recipe->list_every = section["list_every"].duration(100ms).value_or(30s);
+  recipe->list_every = section["list_every"].duration(100ms).value_or(pool.discovers ? 5s : 30s);
   return recipe;
 }
 

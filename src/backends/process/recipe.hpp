@@ -1,12 +1,12 @@
 #pragma once
 
+#include "backends/users/notebook.hpp"
 #include "ebb/io/child.hpp"
 #include "ebb/runtime/scaler.hpp"
 
 namespace ebb::process {
 
-struct Recipe : runtime::ScalerRecipe {
-  Names command;
+struct Recipe : runtime::ScalerRecipe, users::WorkerCommand {
   policy::Variables env;
 
   [[nodiscard]] std::string version(const policy::Shape& shape) const override;
@@ -18,6 +18,7 @@ struct Recipe : runtime::ScalerRecipe {
 inline const std::string version_tag = "EBB_VERSION";
 
 std::shared_ptr<runtime::Scaler> make_plain_scaler(const Recipe& recipe, const runtime::Context& context);
+std::shared_ptr<runtime::Scaler> make_notebook_scaler(const Recipe& recipe, const runtime::Context& context);
 std::shared_ptr<runtime::Scaler> make_unit_scaler(const Recipe& recipe, const runtime::Context& context);
 
 }  // namespace ebb::process

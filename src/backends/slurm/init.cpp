@@ -3,8 +3,11 @@
 
 #include <set>
 
+#include <unistd.h>
+
 #include "backends/slurm/client/controller.hpp"
 #include "backends/slurm/client/settings.hpp"
+#include "ebb/io/account.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/naming.hpp"
 #include "slurm.hpp"
@@ -88,10 +91,32 @@ std::string node_pool(const InitOptions& options, const Configuration& configura
              nodes.size(), shape_lines(nodes));
 }
 
+std::string job_pool(const std::string& user) {
+  advise("take the # off `state_dir`, start `ebb run -c FILE`, and set EBB_CONFIG=FILE for Python");
+  return fmt::format(R"(  jobs:   # your own clusters from ebb_dask.Cluster; their workers are Slurm jobs
+    probe: {{type: dask, discover: {{users: [{}]}}}}
+    scaler:
+      type: slurm_job
+      options: []   # for sbatch, such as --partition=short
+      time_limit: 1h
+    max: 20
+    allow: {{cores: 64, memory: 256GiB}}
+    scale_down: {{grace: 1m}}   # how long a worker may idle
+    shapes:
+      default: {{cores: 4, memory: 8GiB}}
+)",
+                     yaml_text(user));
+}
+
 io::Task<std::string> draft_pool(InitOptions options) {
   const auto controller = make_command_controller({.conf = std::nullopt, .timeout = init_timeout},
                                                   [](const std::string&, Duration) {});
   const Configuration configuration = co_await controller->configuration();
+  const io::Account user = co_await io::find_account(::geteuid());
+  // The site's nodes are not an ordinary user's to power off.
+  if (user.id != 0 && user.name != "ebb" && !configuration.get("SlurmUser").starts_with(user.name + "(") &&
+      options.start.empty())
+    co_return job_pool(user.name);
   if (hides_cloud_nodes(configuration))
     advise("if slurm.conf has CLOUD nodes, write there: " + with_item(configuration, "PrivateData", "cloud"));
   auto nodes = co_await controller->nodes(Names());

@@ -1,3 +1,5 @@
+#include "backends/slurm/job_scaler.hpp"
+
 #include <algorithm>
 
 #include <boost/algorithm/string/replace.hpp>
@@ -21,21 +23,6 @@ using io::Task;
 using runtime::Batch;
 using Outcome = StartResult::Outcome;
 
-struct SlurmJobRecipe : runtime::ScalerRecipe {
-  Names command;
-  Names options;
-  policy::Variables env;
-  std::string user;
-  std::optional<Duration> time_limit;
-  std::optional<Duration> drain_before;
-  CommandOptions slurm;
-
-  [[nodiscard]] std::string version(const policy::Shape& shape) const override {
-    return version_of(fmt::format("{}\n{}", join(command, "\n"), join(options, "\n")), env, shape);
-  }
-  [[nodiscard]] std::shared_ptr<runtime::Scaler> make(const runtime::Context& context) const override;
-};
-
 struct WorkerJob {
   std::string id;
   std::string state;
@@ -43,28 +30,39 @@ struct WorkerJob {
   std::optional<Duration> time_limit;
   std::string reason;
   std::string version;
+  std::string last_lines;
   std::string name;
 };
 
-// A batch script is shell code, so each word is quoted.
-std::string script_for(const Names& arguments) {
-  std::string script = "exec";
+// A batch script is shell code, so each word is quoted. The worker's output also goes to a file of its
+// user's, which ebb may be unable to read, so a job that fails puts its last lines into its own comment.
+std::string script_for(const Names& arguments, const std::string& name, const std::string& comment) {
+  Names quoted;
   for (const auto& argument : arguments)
-    script += " '" + boost::replace_all_copy(argument, "'", "'\\''") + "'";
-  return script;
+    quoted.push_back("'" + boost::replace_all_copy(argument, "'", "'\\''") + "'");
+  return fmt::format(R"sh(logs=$HOME/.ebb/logs
+(umask 077 && mkdir -p "$logs") 2>/dev/null || logs=$(mktemp -d)
+find "$logs" -name '*.log' -mtime +14 -delete
+exec 3>&1
+status=$({{ {{ {0} 2>&1 4>&-; echo $? >&4; }} | tee "$logs/{1}.log" >&3; }} 4>&1)
+[ "$status" = 0 ] || scontrol update job="$SLURM_JOB_ID" \
+  comment="{2} $(tail -n 3 "$logs/{1}.log" | tr -c '[:print:]' ' ' | tr -s '| ' ' ' | tail -c 300)"
+exit "$status")sh",
+                     join(quoted, " "), name, comment);
 }
 
 class SlurmJobScaler : public runtime::Scaler {
  public:
-  SlurmJobScaler(SlurmJobRecipe recipe, runtime::Context context)
+  SlurmJobScaler(JobRecipe recipe, runtime::Context context)
       : recipe_(std::move(recipe)), context_(std::move(context)), naming_(context_.owner, context_.pool) {
     runtime::guard_secrets(recipe_.env);
   }
 
   Task<std::vector<StartResult>> start(Batch batch) override {
     StartResult result{.name = batch.names[0], .costs = false};
+    const std::shared_ptr<void> submitting(nullptr, [&](void*) { ++starts_; });
     try {
-      co_await act(sbatch(batch));
+      co_await act(sbatch(batch), batch.names[0]);
       co_await cancel_if_hidden(batch.names[0]);
     } catch (const Failure& failure) {
       result.outcome = Outcome::failed;
@@ -98,12 +96,17 @@ class SlurmJobScaler : public runtime::Scaler {
 
   Task<std::vector<Listed>> list() override {
     std::vector<Listed> listing;
+    // Most users' clusters have no workers most of the time, and then cost Slurm nothing.
+    if (recipe_.notebook && starts_when_empty_ == starts_ && io::now() > made_at_ + 1min) co_return listing;
+    const std::uint64_t starts = starts_;
     for (const auto& job : co_await jobs("")) {
       Listed& entry = listing.emplace_back(Listed{job.name, job.version});
       entry.queued = job.state == "PENDING" || job.state == "CONFIGURING";
       entry.ended = slurm::has_ended(job.state);
       entry.failed = job.state == "FAILED" || job.state == "OUT_OF_MEMORY";
-      if (entry.ended) entry.problem = fmt::format("its job {} ended as {}", job.id, job.state);
+      if (entry.ended)
+        entry.problem = fmt::format("its job {} ended as {}{}{}", job.id, job.state,
+                                    job.last_lines.empty() ? "" : ": ", job.last_lines);
       if (entry.queued)
         entry.remark = fmt::format("job {} waits in the queue ({})", job.id, excerpt(job.reason, 40));
       if (entry.queued || !job.time_left || !job.time_limit) continue;
@@ -114,6 +117,7 @@ class SlurmJobScaler : public runtime::Scaler {
         entry.leave_by = io::now() + *job.time_left;
       }
     }
+    if (listing.empty()) starts_when_empty_ = starts;
     co_return listing;
   }
 
@@ -125,7 +129,7 @@ class SlurmJobScaler : public runtime::Scaler {
       io::Command trial = sbatch(sample);
       trial.arguments.insert(trial.arguments.begin() + 1, "--test-only");
       try {
-        if (can_act)
+        if (can_act && recipe_.submitter == JobRecipe::Submitter::named_user)
           co_await act(std::move(trial));
         else
           co_await io::run_successfully(std::move(trial));
@@ -136,7 +140,7 @@ class SlurmJobScaler : public runtime::Scaler {
             {contains(failure.what(), "not available") ? Level::warning : Level::error, failure.what()});
       }
     }
-    if (recipe_.user.empty())
+    if (recipe_.submitter == JobRecipe::Submitter::daemon)
       findings.push_back({Level::warning, "as a service, ebb needs a `user` to run the jobs under"});
     co_return findings;
   }
@@ -154,11 +158,11 @@ class SlurmJobScaler : public runtime::Scaler {
   [[nodiscard]] io::Command sbatch(const Batch& batch) const {
     const policy::Variables values = runtime::placeholders(context_, batch);
     const policy::Shape& shape = *batch.shape;
-    io::Command made =
-        command({"sbatch", "--nodes=1", "--ntasks=1", "--no-requeue", "--output=/dev/null", "--chdir=/tmp",
-                 "--propagate=NONE",
-                 fmt::format("--cpus-per-task={}", (shape.size.millicores + one_core - 1) / one_core)});
+    io::Command made = command(
+        {"sbatch", "--nodes=1", "--ntasks=1", "--no-requeue", "--output=/dev/null", "--propagate=NONE",
+         fmt::format("--cpus-per-task={}", (shape.size.millicores + one_core - 1) / one_core)});
     Names& arguments = made.arguments;
+    if (!recipe_.notebook) arguments.emplace_back("--chdir=/tmp");
     if (shape.size.memory > 0)
       arguments.push_back(fmt::format("--mem={}M", (shape.size.memory + mebibyte - 1) / mebibyte));
     if (shape.gpus > 0) arguments.push_back(fmt::format("--gres=gpu:{}", shape.gpus));
@@ -171,7 +175,8 @@ class SlurmJobScaler : public runtime::Scaler {
     arguments.insert(arguments.end(),
                      {"--job-name=" + batch.names[0], "--comment=ebb:" + shape.version,
                       "--wrap=" + script_for(dask::fit_dask_worker(policy::expand(recipe_.command, values),
-                                                                   batch.names[0], shape))});
+                                                                   batch.names[0], shape),
+                                             batch.names[0], "ebb:" + shape.version)});
     for (auto& [name, value] : runtime::environment(values, recipe_.env))
       made.environment[name] = std::move(value);
     return made;
@@ -193,7 +198,28 @@ class SlurmJobScaler : public runtime::Scaler {
         recipe_.user);
   }
 
-  Task<> act(io::Command made) const {
+  // A cluster cancels the jobs that it has submitted when it ends, which ebb may have no right to do.
+  Task<> act_in_notebook(io::Command made, std::string new_job) const {
+    const auto extracted = made.environment.extract("PATH");
+    const auto in_full = [&](const char* program) {
+      return io::find_program(program, {{"PATH", extracted ? extracted.mapped() : "/usr/bin"}}).string();
+    };
+    io::Json request{{"arguments", made.arguments}, {"environment", made.environment}};
+    request["arguments"][0] = in_full(made.arguments[0].c_str());
+    if (!new_job.empty())
+      request["undo"] = Names{in_full("scancel"), "--user=" + recipe_.user, "--name=" + new_job};
+    try {
+      co_await recipe_.notebook->call("run", std::move(request), made.timeout);
+      co_return;
+    } catch (const Failure&) {
+      if (!recipe_.notebook->has_ended() || !new_job.empty()) throw;
+    }
+    io::Command own{std::move(made.arguments), environment_for(recipe_.slurm)};
+    co_await io::run(std::move(own));
+  }
+
+  Task<> act(io::Command made, std::string new_job = std::string()) const {
+    if (recipe_.notebook) co_return co_await act_in_notebook(std::move(made), std::move(new_job));
     if (!recipe_.user.empty()) co_return co_await io::run_as(recipe_.user, std::move(made));
     if (io::is_service()) throw Failure("as a service, ebb needs a `user` to run the jobs under");
     co_await io::run_successfully(std::move(made));
@@ -213,35 +239,40 @@ class SlurmJobScaler : public runtime::Scaler {
       if (fields.size() != 7 || !is_digits(fields[0]) || !fields[5].starts_with("ebb:") ||
           !naming_.owns(fields[6]))
         continue;
+      const auto version = fields[5].substr(0, fields[5].find(' '));
       found.push_back({std::string(fields[0]), std::string(fields[1]), read_span(fields[2]),
-                       read_span(fields[3]), std::string(fields[4]), std::string(fields[5].substr(4)),
-                       std::string(fields[6])});
+                       read_span(fields[3]), std::string(fields[4]), std::string(version.substr(4)),
+                       excerpt(trim(fields[5].substr(version.size())), 300), std::string(fields[6])});
     }
     co_return found;
   }
 
-  SlurmJobRecipe recipe_;
+  JobRecipe recipe_;
   runtime::Context context_;
   Naming naming_;
   Instant saw_jobs_at_ = long_ago;
+  Instant made_at_ = io::now();  // a start from before may yet land
+  std::uint64_t starts_ = 0;     // that have returned
+  std::optional<std::uint64_t> starts_when_empty_;
 };
-
-std::shared_ptr<runtime::Scaler> SlurmJobRecipe::make(const runtime::Context& context) const {
-  return std::make_shared<SlurmJobScaler>(*this, context);
-}
 
 }  // namespace
 
-std::shared_ptr<policy::ScalerSettings> read_job_scaler(policy::Section& section,
-                                                        const policy::Pool& /*pool*/,
+std::shared_ptr<runtime::Scaler> JobRecipe::make(const runtime::Context& context) const {
+  return std::make_shared<SlurmJobScaler>(*this, context);
+}
+
+std::shared_ptr<policy::ScalerSettings> read_job_scaler(policy::Section& section, const policy::Pool& pool,
                                                         const std::vector<policy::Shape>& /*shapes*/) {
-  auto recipe = std::make_shared<SlurmJobRecipe>();
-  recipe->command =
-      policy::read_command(section.require("command"), policy::worker_placeholders(), policy::RunsAs::worker);
+  auto recipe = std::make_shared<JobRecipe>();
+  recipe->read(section, pool);
   recipe->options = section["options"].texts();
   recipe->env = policy::read_environment(section["env"]);
   recipe->user = section["user"].text().value_or("");
   if (section["user"]) policy::check_name(recipe->user, section["user"]);
+  if (section["user"] && pool.discovers) section["user"].error("each cluster's jobs run as its own user");
+  if (section["user"]) recipe->submitter = JobRecipe::Submitter::named_user;
+  if (pool.discovers) recipe->submitter = JobRecipe::Submitter::clusters_user;
   recipe->time_limit = section["time_limit"].duration(1min);
   recipe->drain_before = section["drain_before"].duration(1s);
   if (recipe->time_limit && recipe->drain_before >= recipe->time_limit)

@@ -15,7 +15,10 @@ class ClusterRemover : public runtime::Remover {
 
   Task<> prepare_removal() override;
   Task<> remove(std::string cause) override;
-  void warn_owner(const std::string& message) override { complain({"CleanupPending", message}); }
+  void warn_owner(const engine::effect::WarnOwner& warning) override {
+    complain({warning.topic == engine::effect::WarnOwner::Topic::cleanup ? "CleanupPending" : "WorkWaits",
+              warning.message});
+  }
 
  private:
   struct Target {

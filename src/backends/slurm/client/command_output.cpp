@@ -17,7 +17,7 @@ constexpr int first_with_exclusive = 2605;
 
 bool takes_whole_nodes(std::string_view exclusive) { return exclusive == "NODE" || exclusive == "TOPO"; }
 
-// Names and comments are never asked for: Slurm prints their bytes as they are, separators included.
+// Slurm prints free text as it is, separators included, so that comes last and between secret marks.
 enum Column : std::uint8_t {
   id,
   state,
@@ -43,15 +43,16 @@ enum Column : std::uint8_t {
   reason,
   start_time,
   end_time,
+  submit_time,
   user,
   column_count
 };
 constexpr std::array<std::string_view, column_count> column_names{
-    "JobID",        "State",         "Partition",     "PriorityLong",    "EligibleTime",
-    "Dependency",   "NodeList",      "ArrayJobID",    "ArrayTaskID",     "HetJobID",
-    "NumTasks",     "tres-alloc",    "tres-per-node", "tres-per-socket", "tres-per-task",
-    "tres-per-job", "OverSubscribe", "ReqNodes",      "SchedNodes",      "BatchFlag",
-    "Requeue",      "Reason",        "StartTime",     "EndTime",         "UserName"};
+    "JobID",         "State",           "Partition",     "PriorityLong", "EligibleTime",  "Dependency",
+    "NodeList",      "ArrayJobID",      "ArrayTaskID",   "HetJobID",     "NumTasks",      "tres-alloc",
+    "tres-per-node", "tres-per-socket", "tres-per-task", "tres-per-job", "OverSubscribe", "ReqNodes",
+    "SchedNodes",    "BatchFlag",       "Requeue",       "Reason",       "StartTime",     "EndTime",
+    "SubmitTime",    "UserName"};
 
 std::string_view unless_unset(std::string_view text) {
   return text == "N/A" || text == "(null)" || text == "None" || text == "Unknown" ? std::string_view() : text;
@@ -88,7 +89,11 @@ std::string_view tres_value(std::string_view text, std::string_view key) {
   return {};
 }
 
-Job read_job(std::string_view line, int release) {
+std::string text_end(std::string_view terminator) {
+  return fmt::format("{}^", terminator.substr(0, terminator.size() - 1));
+}
+
+Job read_job(std::string_view line, std::string_view text_mark, int release) {
   const auto fields = split(line, field_end);
   if (fields.size() <= column_count || !is_digits(trim(fields[id])) || !is_digits(fields[priority])) {
     throw Failure("squeue printed a line that ebb cannot read: '{}'", excerpt(line, 80));
@@ -123,8 +128,13 @@ Job read_job(std::string_view line, int release) {
   job.ends_at = to_integer(fields[end_time]);
   job.memory = memory_in(fields[tres]);
   job.user = text(user);
-  job.account =
-      unless_unset(line.substr(static_cast<std::size_t>(fields[column_count].data() - line.data())));
+  job.submitted_at = to_integer(fields[submit_time]).value_or(0);
+  std::string_view texts = line.substr(static_cast<std::size_t>(fields[column_count].data() - line.data()));
+  for (std::string* field : {&job.account, &job.admin_comment}) {
+    const auto end = std::min(texts.find(text_mark), texts.size());
+    *field = unless_unset(texts.substr(0, end));
+    texts.remove_prefix(std::min(texts.size(), end + text_mark.size()));
+  }
   return job;
 }
 
@@ -171,12 +181,12 @@ std::string job_format(std::string_view terminator, int release) {
   Names columns;
   for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
   if (release >= first_with_exclusive) columns[sharing] = fmt::format("Exclusive:{}", field_end);
-  return fmt::format("{},Account:{}", join(columns, ","), terminator);
+  return fmt::format("{},Account:{},admin_comment:{}", join(columns, ","), text_end(terminator), terminator);
 }
 
 void read_jobs(std::string_view squeue, std::string_view terminator, int release, const JobVisitor& visit) {
   for (auto end = squeue.find(terminator); end != npos; end = squeue.find(terminator)) {
-    visit(read_job(squeue.substr(0, end), release));
+    visit(read_job(squeue.substr(0, end), text_end(terminator), release));
     squeue.remove_prefix(end + terminator.size());
   }
   if (!trim(squeue).empty()) throw Failure("squeue printed what ebb cannot read: '{}'", excerpt(squeue, 80));

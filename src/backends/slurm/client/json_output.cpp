@@ -100,6 +100,8 @@ Job job_of(const Json& record) {
   job.memory = memory_in(text("tres_alloc_str"));
   job.user = text("user_name").empty() ? at(record, {"user_id"}).dump() : text("user_name");
   job.account = text("account");
+  job.admin_comment = text("admin_comment");
+  job.submitted_at = number(record, "submit_time").value_or(0);
   return job;
 }
 

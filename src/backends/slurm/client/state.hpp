@@ -24,6 +24,7 @@ struct Job {
   Names partitions;
   std::int64_t priority = 0;
   std::optional<std::int64_t> eligible_at;  // seconds since 1970
+  std::int64_t submitted_at = 0;
   bool has_dependency = false;
   bool is_batch = true;
   bool may_requeue = true;
@@ -49,7 +50,14 @@ struct Job {
   Gres gres_per_job;
   std::string user;
   std::string account;
+  std::string admin_comment;
 
+  // The id as Slurm shows it. The plain id of an array's last task would stand for the whole array.
+  [[nodiscard]] std::string shown_id() const {
+    if (array_tasks.empty()) return id;
+    return is_digits(array_tasks) ? array_id + "_" + array_tasks
+                                  : array_id + "_[" + array_tasks.substr(0, array_tasks.find('%')) + "]";
+  }
   [[nodiscard]] bool pending() const { return state == "PENDING"; }
   [[nodiscard]] bool awaits_nodes() const { return state == "CONFIGURING"; }
 };

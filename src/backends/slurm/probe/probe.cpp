@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <ranges>
 
 #include "backends/slurm/client/settings.hpp"
+#include "backends/slurm/probe/remarks.hpp"
 #include "check.hpp"
 #include "ebb/io/http.hpp"
 #include "ebb/model/failure.hpp"
@@ -34,8 +36,8 @@ class SlurmProbe : public runtime::Probe {
         })),
         partitions_(recipe.partitions),
         context_(context),
-        closure_(fmt::format("{}{}-{}", closure_prefix, Naming::slug(context.pool),
-                             digest(context.owner + "/" + context.pool, 4))),
+        tag_(digest(context.owner + "/" + context.pool, 4)),
+        closure_(fmt::format("{}{}-{}", closure_prefix, Naming::slug(context.pool), tag_)),
         pool_(context.owner, std::move(pool)),
         marks_(context.owner, context.pool, recipe.machines),
         power_(controller_, marks_),
@@ -87,6 +89,17 @@ class SlurmProbe : public runtime::Probe {
     co_return Names();
   }
 
+  Task<> remark(Names jobs, std::vector<Remark> remarks) override {
+    const auto known = snapshot_.queue.jobs_by_id();
+    std::vector<std::pair<Job, Remark>> changes;
+    for (const auto& [id, remark] : std::views::zip(jobs, remarks)) {
+      if (known.contains(id)) changes.emplace_back(*known.at(id), remark);
+    }
+    co_await write_remarks(controller_, tag_, changes);
+    // A long queue is not read again at once.
+    for (const auto& [job, remark] : changes) snapshot_.queue.replace(with_remark(job, tag_, remark));
+  }
+
   Task<std::string> read_lease() override { return lease_.read(); }
   Task<> write_lease(std::string text) override { return lease_.write(std::move(text)); }
 
@@ -131,7 +144,8 @@ class SlurmProbe : public runtime::Probe {
     }
     repairs_ = find_repairs(snapshot_, pool_, marks_, question.prices);
     observation.nodes.needs_repair = !repairs_.empty();
-    observation.nodes.needs_release = snapshot_.reservation(closure_) != nullptr || !held_nodes().empty() ||
+    observation.nodes.needs_release = !observation.nodes.remarks.value_or({}).empty() ||
+                                      snapshot_.reservation(closure_) != nullptr || !held_nodes().empty() ||
                                       !removable_nodes(snapshot_.nodes, pool_, marks_).empty();
     if (prologs_) prologs_->update(observation, began, slurm_user_of(snapshot_.configuration));
 
@@ -153,7 +167,7 @@ class SlurmProbe : public runtime::Probe {
     std::vector<Node> nodes = co_await read_nodes();
     if (io::now() >= snapshot_.queue.next_read_at()) {
       is_queue_stale_ = false;
-      Queue queue(partitions_.empty() ? partitions_of(nodes, pool_) : partitions_, io::moment());
+      Queue queue(partitions_.empty() ? partitions_of(nodes, pool_) : partitions_, io::moment(), tag_);
       const JobVisitor add = [&](Job job) { queue.add(std::move(job)); };
       co_await controller_->jobs(add);
       queue.close();
@@ -190,6 +204,12 @@ class SlurmProbe : public runtime::Probe {
   Task<> release() {
     co_await close_nodes(controller_, closure_, Names());
     co_await read();
+    std::vector<std::pair<Job, Remark>> remarked;
+    const JobVisitor find_remarked = [&](Job job) {
+      if (remark_on(job, tag_)) remarked.emplace_back(std::move(job), Remark());
+    };
+    co_await controller_->jobs(find_remarked);
+    co_await write_remarks(controller_, tag_, std::move(remarked));
     Names held = held_nodes();
     std::erase_if(held, [&](const std::string& name) {
       return !is_powered_down(*std::ranges::find(snapshot_.nodes, name, &Node::name));
@@ -227,6 +247,7 @@ class SlurmProbe : public runtime::Probe {
   std::shared_ptr<Controller> controller_;
   Names partitions_;
   runtime::Context context_;
+  std::string tag_;
   std::string closure_;
   PoolNodes pool_;
   Marks marks_;

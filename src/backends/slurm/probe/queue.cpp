@@ -1,10 +1,12 @@
 #include "queue.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/core.h>
 
 #include "backends/slurm/client/command_output.hpp"
+#include "backends/slurm/probe/remarks.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/units.hpp"
 
@@ -22,6 +24,11 @@ constexpr Duration longest_pause = 4min;
 const Names not_for_nodes{
     "QOS",       "Assoc",   "Max",     "Dependency",  "JobHeld",           "JobHold",        "Licenses",
     "Partition", "Invalid", "Account", "BurstBuffer", "JobArrayTaskLimit", "BadConstraints", "FedJobLock"};
+
+// Of one user in one account. The others are seen once these have been released.
+constexpr int most_held = 200;
+
+std::string demand_id(const Job& job) { return "job " + job.id; }
 
 int copies_of(const Job& job) {
   if (job.array_tasks.empty()) return 1;
@@ -45,15 +52,34 @@ void Queue::add(Job job) {
   ++size_;
   if (!job.pending()) {
     if (!job.nodes.empty()) placed_.push_back(std::move(job));
+  } else if (remark_on(job, tag_).value_or(Remark()).holds) {
+    if (++held_by_submitter_[{job.user, job.account}] <= most_held)
+      held_.push_back(std::move(job));
+    else
+      blocked_.others += copies_of(job);
   } else if (std::ranges::find_first_of(job.partitions, partitions_) != job.partitions.end()) {
     Instant lifts_at = never;
     (obstacle(job, lifts_at) ? blocked_ : waiting_).add(std::move(job));
   }
 }
 
+void Queue::replace(const Job& changed) {
+  for (auto* list : {&placed_, &waiting_.jobs, &blocked_.jobs, &held_}) {
+    if (const auto job = std::ranges::find(*list, changed.id, &Job::id); job != list->end()) *job = changed;
+  }
+}
+
 void Queue::close() {
   waiting_.shorten();
   blocked_.shorten();
+}
+
+std::map<std::string, const Job*> Queue::jobs_by_id() const {
+  std::map<std::string, const Job*> jobs;
+  for (const auto* list : {&placed_, &waiting_.jobs, &blocked_.jobs, &held_}) {
+    for (const auto& job : *list) jobs[demand_id(job)] = &job;
+  }
+  return jobs;
 }
 
 Instant Queue::next_read_at() const {
@@ -96,29 +122,37 @@ void Queue::report(const std::vector<Names>& kinds, const std::function<bool(con
   std::ranges::stable_sort(given, std::greater{}, &Job::priority);
   for (const Job* job : given) {
     Names nodes = expand_hostlist(job->nodes);
-    if (std::ranges::any_of(nodes, is_ours)) add("job " + job->id, 1, {.given = std::move(nodes)});
+    if (std::ranges::any_of(nodes, is_ours))
+      add(demand_id(*job), 1, {.given = std::move(nodes), .submitter = {job->user, job->account}});
   }
-  for (const auto& job : waiting_.jobs) {
+  for (const auto& job : std::array{std::span(waiting_.jobs), std::span(held_)} | std::views::join) {
     NodeRequest request{job.min_nodes,
                         job.cpus * one_core,
                         {},
                         expand_hostlist(job.required_nodes),
                         expand_hostlist(job.planned_nodes),
                         {},
-                        job.reason == "None" ? "" : excerpt(job.reason, 60)};
+                        job.reason == "None" ? "" : excerpt(job.reason, 60),
+                        {job.user, job.account}};
     for (const auto& partitions : kinds)
       request.kinds.push_back(std::ranges::find_first_of(partitions, job.partitions) != partitions.end());
-    add("job " + job.id, copies_of(job), std::move(request));
+    add(demand_id(job), copies_of(job), std::move(request));
   }
   if (waiting_.others > 0)
     add("less urgent jobs", waiting_.others,
         {.kinds = std::vector(kinds.size(), true), .reason = "Priority"});
   Instant lifts_at = never;
   for (const auto& job : blocked_.jobs)
-    observation.blocked.push_back({"job " + job.id, obstacle(job, lifts_at).value_or("")});
+    observation.blocked.push_back({demand_id(job), obstacle(job, lifts_at).value_or(""), job.user});
   if (blocked_.others > 0)
     observation.blocked.push_back(
         {counted(blocked_.others, "more job"), "a new node would not let them run"});
+  auto& remarks = observation.nodes.remarks.emplace();
+  for (const auto* list : {&placed_, &waiting_.jobs, &blocked_.jobs, &held_}) {
+    for (const auto& job : *list) {
+      if (auto remark = remark_on(job, tag_)) remarks[demand_id(job)] = std::move(*remark);
+    }
+  }
   observation.stale_at = std::min(observation.stale_at, std::max(lifts_at, next_read_at()));
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "backends/slurm/client/state.hpp"
 #include "ebb/model/observation.hpp"
 
@@ -9,15 +11,20 @@ namespace ebb::slurm {
 class Queue {
  public:
   // Only the jobs that wait in one of `partitions` count.
-  explicit Queue(Names partitions = {}, Moment now = {})
-      : partitions_(std::move(partitions)), read_at_(now) {}
+  // `tag` is that of the pool's remarks.
+  explicit Queue(Names partitions = {}, Moment now = {}, std::string tag = {})
+      : partitions_(std::move(partitions)), read_at_(now), tag_(std::move(tag)) {}
 
   void add(Job job);
+  // The one with its id, which ebb itself has changed.
+  void replace(const Job& changed);
   // To be called once all jobs are added.
   void close();
 
   // Those that have, or had, nodes.
   [[nodiscard]] const std::vector<Job>& placed() const { return placed_; }
+  // Of those that it has kept, by the id of their demand.
+  [[nodiscard]] std::map<std::string, const Job*> jobs_by_id() const;
   // When it may be read again, so that a long queue takes no more of the controller's time than a short one.
   [[nodiscard]] Instant next_read_at() const;
   // Fills in the demand and the blocked work. `kinds` holds the partitions of each kind that is the pool's.
@@ -38,10 +45,14 @@ class Queue {
 
   Names partitions_;
   Moment read_at_;
+  std::string tag_;
   std::int64_t size_ = 0;
   std::vector<Job> placed_;
   Shortlist waiting_;
   Shortlist blocked_;
+
+  std::vector<Job> held_;  // by this pool
+  std::map<std::pair<std::string, std::string>, int> held_by_submitter_;
 };
 
 }  // namespace ebb::slurm

@@ -37,7 +37,8 @@ void add_runs(const std::vector<Job>& jobs, const std::function<bool(const std::
     if (job.awaits_nodes() || !job.started_at) continue;
     const Names nodes = expand_hostlist(job.nodes);
     if (std::ranges::none_of(nodes, is_ours)) continue;
-    Run run{job.id, job.user, job.account, *job.started_at * 1000, {}, share_of(job, nodes, sizes)};
+    Run run{job.shown_id(), job.user, job.account, *job.started_at * 1000, {}, share_of(job, nodes, sizes)};
+    run.submitted = 1000 * std::clamp<std::int64_t>(job.submitted_at, 0, *job.started_at);
     // Until then, the end is only the time limit.
     if (has_ended(job.state) || job.state == "COMPLETING")
       run.ended = std::max(*job.started_at, job.ends_at.value_or(0)) * 1000;

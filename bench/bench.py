@@ -17,6 +17,7 @@ from measures import (  # noqa: E402
     per_name,
     planner,
     pod_race,
+    shares,
     slurm_races,
 )
 from measures.table import Table  # noqa: E402
@@ -32,6 +33,7 @@ MEASURES = {
     "pods": pod_race.PODS_EXIST,
     "plan": planner.time_one_plan,
     "clusters": footprints.discovered_clusters,
+    "shares": shares.fair_shares,
     "quiet": footprints.quiet_pools,
     "commands": commands.time_commands,
     "ec2": ec2_race.instances_up_and_down,

@@ -23,8 +23,9 @@ endforeach()
 ebb_install_with_its_path(PROGRAMS packaging/slurm-prolog libexec/ebb)
 install(FILES packaging/ebb.sysusers DESTINATION lib/sysusers.d RENAME ebb.conf)
 install(FILES packaging/50-ebb.rules DESTINATION ${CMAKE_INSTALL_DATADIR}/polkit-1/rules.d)
-install(FILES systemd/slurm-user.conf packaging/rbac.yaml packaging/kubernetes.yaml packaging/ebb.schema.json
+install(FILES systemd/slurm-user.conf packaging/helm/ebb/files/rbac.yaml packaging/ebb.schema.json
   packaging/ec2-iam-policy.json  DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
+install(DIRECTORY packaging/helm DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
 install(FILES packaging/completion/ebb.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ebb)
 install(FILES packaging/completion/_ebb DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
 install(DIRECTORY config/ DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb/examples USE_SOURCE_PERMISSIONS)

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ebb/backends/registry.hpp"
+#include "ebb/daemon/run.hpp"
 
 // One function for each command. Each returns its exit code, or throws.
 namespace ebb::cli {
@@ -15,7 +16,7 @@ inline constexpr int exit_bad_input = 2;
 struct Options {
   std::filesystem::path policy_file = "/etc/ebb/ebb.yaml";
   bool json = false;
-  bool dry_run = false;
+  daemon::RunOptions run;
   bool connect = false;
   bool watch = false;
   bool new_settings = false;

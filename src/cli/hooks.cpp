@@ -8,7 +8,7 @@
 namespace ebb::cli {
 
 int release(const Options& options) {
-  daemon::release_nodes(policy::load(options.policy_file, backends::schema()));
+  daemon::release_all(policy::load(options.policy_file, backends::schema()));
   return 0;
 }
 

@@ -20,8 +20,10 @@ class Parser {
     add_common(&app_, true);
 
     add_init();
-    add("run", "Run the daemon; SIGHUP reloads the policy", run, false)
-        ->add_flag("--dry-run", options_.dry_run, "Log each decision, and change nothing");
+    CLI::App* daemon = add("run", "Run the daemon; SIGHUP reloads the policy", run, false);
+    daemon->add_flag("--dry-run", options_.run.dry_run, "Log each decision, and change nothing");
+    daemon->add_flag("--reload-on-change", options_.run.reloads_on_change,
+                     "Also reload when the policy file changes");
     add("check", "Validate the policy", check)
         ->add_flag("--connect", options_.connect,
                    "Also try each probe and scaler, and the rights that they need");
@@ -42,7 +44,7 @@ class Parser {
         ->add_option("WHAT", options_.subject, "Only this job or cluster");
     add_cost();
     add_simulate();
-    add("release", "Open the Slurm nodes that ebb has closed, once it is stopped for good", release, false);
+    add("release", "Let go of nodes, jobs and pods, once ebb is stopped for good", release, false);
     add(
         "slurm-prolog", "For PrologSlurmctld: wait until a job's nodes are up",
         [](const Options&) { return run_hook("slurm-prolog"); }, false);

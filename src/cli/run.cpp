@@ -10,7 +10,7 @@ namespace ebb::cli {
 
 int run(const Options& options) {
   if (io::is_service()) policy::limit_writers_to(::geteuid());
-  daemon::run(options.policy_file, options.dry_run);
+  daemon::run(options.policy_file, options.run);
   return 0;
 }
 

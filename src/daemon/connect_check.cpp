@@ -59,7 +59,7 @@ Task<> release_pool(std::shared_ptr<const policy::Pool> pool, runtime::Context c
 
 }  // namespace
 
-void release_nodes(const policy::Policy& policy) {
+void release_all(const policy::Policy& policy) {
   std::string owner = policy.name.value_or("");
   if (owner.empty())
     owner = store::Store(store::copy_database(policy.state_dir / store::database_name))
@@ -68,8 +68,14 @@ void release_nodes(const policy::Policy& policy) {
   if (owner.empty()) owner = default_owner();
   std::vector<Task<>> calls;
   for (const auto& pool : policy.pools) {
-    if (pool->probe->picks_nodes)
-      calls.push_back(release_pool(pool, {owner, pool->name, policy.state_dir, pool->file.parent_path()}));
+    const runtime::Context context{owner, pool->name, policy.state_dir, pool->file.parent_path()};
+    if (pool->probe->picks_nodes) calls.push_back(release_pool(pool, context));
+    if (pool->discovers) {
+      calls.push_back(dynamic_cast<const runtime::DiscoveryRecipe&>(*pool->probe).release(context));
+      continue;
+    }
+    for (const auto& scaler : pool->scalers)
+      calls.push_back(dynamic_cast<const runtime::ScalerRecipe&>(*scaler).release(context));
   }
   io::run_to_end(io::all(std::move(calls)));
 }

@@ -6,6 +6,7 @@
 #include "daemon/user_socket.hpp"
 #include "ebb/backends/registry.hpp"
 #include "ebb/daemon/run.hpp"
+#include "ebb/io/child.hpp"
 #include "ebb/io/service.hpp"
 #include "requests.hpp"
 
@@ -20,6 +21,26 @@ std::shared_ptr<const policy::Pool> read_leftover(const store::StoredPool& store
   } catch (const policy::BadPolicy&) {
     if (has_workers) throw;
     return nullptr;  // its files have gone too, and what it closed opens by itself
+  }
+}
+
+void try_to_reload(Daemon* daemon) {
+  try {
+    daemon->reload();
+  } catch (const std::exception&) {
+    return;  // it is in the journal
+  }
+}
+
+// A ConfigMap's files all change at once, when a link moves.
+io::Task<> reload_on_change(Daemon* daemon, std::filesystem::path file) {
+  const auto version = [&] {
+    std::error_code missing;
+    return std::pair(canonical(file, missing), last_write_time(file, missing));
+  };
+  for (auto known = version();;) {
+    co_await io::sleep_for(1s);
+    if (const auto latest = version(); std::exchange(known, latest) != latest) try_to_reload(daemon);
   }
 }
 
@@ -45,9 +66,10 @@ std::string status_line(const std::vector<engine::Report>& reports) {
 
 }  // namespace
 
-void run(const std::filesystem::path& policy_file, bool dry_run) {
+void run(const std::filesystem::path& policy_file, RunOptions options) {
   // Never destroyed, like the event loop: other threads may be at work for it until the process ends.
-  static auto* const daemon = new Daemon(policy_file, dry_run);
+  static auto* const daemon = new Daemon(policy_file, options.dry_run);
+  if (options.reloads_on_change) io::spawn(reload_on_change(daemon, policy_file));
   daemon->run();
 }
 
@@ -71,13 +93,7 @@ void Daemon::run() {
   std::signal(SIGXFSZ, SIG_IGN);
   io::on_signal(SIGTERM, io::stop_loop);
   io::on_signal(SIGINT, io::stop_loop);
-  io::on_signal(SIGHUP, [this] {
-    try {
-      reload();
-    } catch (const std::exception&) {
-      return;  // it is in the journal
-    }
-  });
+  io::on_signal(SIGHUP, [this] { try_to_reload(this); });
   const Handler handler = [this](const io::Json& request) { return handle(this, request); };
   (runtime_->is_dry_run() ? serve_dry_run : serve_control)(state_path_, handler);
   if (!runtime_->is_dry_run()) open_user_socket();
@@ -100,7 +116,7 @@ void Daemon::open_user_socket() {
   try {
     serve_users(state_path_, std::bind_front(handle_user, this));
   } catch (const Failure& failure) {
-    io::log("", {std::getenv("KUBERNETES_SERVICE_HOST") != nullptr ? Level::debug : Level::warning, "control",
+    io::log("", {io::variable("KUBERNETES_SERVICE_HOST").empty() ? Level::warning : Level::debug, "control",
                  fmt::format("users cannot reach ebb: {}", failure.what())});
   }
 }

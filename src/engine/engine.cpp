@@ -127,7 +127,7 @@ Report Engine::report(std::string_view name, Detail detail, Moment now) const {
 
 Activity Engine::activity(std::string_view pool) const {
   const Fleet& fleet = entry(pool).find(pool)->fleet();
-  return {fleet.blind(), fleet.usage.timers(), fleet.others};
+  return {fleet.blind(), !fleet.roster.all().empty(), fleet.usage.timers(), fleet.others};
 }
 
 bool Engine::has_worker(std::string_view pool, std::string_view worker) const {

@@ -129,8 +129,8 @@ void Fleet::note_prices(const Tariff& tariff) const {
 
 std::string Fleet::price_resized(const policy::Shape& shape) const {
   const std::string_view entry = entry_of(policy->name);
-  std::string name = fmt::format("@{}*{:.6g}", shape.name, shape.price_factor);
-  const auto usual = shared.prices.at(entry, shape.name, shared.now.wall);
+  std::string name = fmt::format("@{}*{:.6g}", shape.priced_as, shape.price_factor);
+  const auto usual = shared.prices.at(entry, shape.priced_as, shared.now.wall);
   const Price price =
       std::llround(std::min(static_cast<double>(usual.value_or(0)) * shape.price_factor, 1e18));
   if (usual && shared.prices.at(entry, name, shared.now.wall) != price)
@@ -169,7 +169,7 @@ Worker& Fleet::add(const std::string& name, std::string_view shape, Provider& pr
   worker.serial = out.next_id();
   worker.requested_at = worker.calls.settled_at = out.now();
   set_provider(worker, provider);
-  if (worker.rules->price_factor != 1) worker.tariff = price_resized(*worker.rules);
+  if (!worker.rules->priced_as.empty()) worker.tariff = price_resized(*worker.rules);
   ++living[worker.price_name()];
   if (const Member* member = find_member(name)) worker.member = std::make_unique<Member>(*member);
   return worker;

@@ -79,7 +79,7 @@ struct Fleet {
   Provider& provider_for(const ScalerPolicy& settings, const policy::Shape& shape);
   static void set_provider(Worker& worker, Provider& provider);
   void note_prices(const Tariff& tariff) const;
-  // Brings the tariff of a shape with a `price_factor` up to date, and returns its name.
+  // Brings the tariff of a shape that is `priced_as` another up to date, and returns its name.
   std::string price_resized(const policy::Shape& shape) const;
   void set_tariff(Worker& worker, const Tariff& tariff);
 

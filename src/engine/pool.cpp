@@ -328,7 +328,7 @@ void Pool::learn_from(Pass& pass) {
       if (const auto change = prices->next_change(cost::to_millis(situation.now.wall)))
         plan.timers.await(situation.now.instant_of(WallTime(*change * 1ms)));
     }
-    if (shape.price_factor != 1) fleet_.price_resized(shape);
+    if (!shape.priced_as.empty()) fleet_.price_resized(shape);
     if (!shape.scale_down.wait_weight) continue;
     if (i >= plan.forecasts.size())
       fleet_.forecasts[shape.name].lose_sight();

@@ -47,11 +47,12 @@ std::optional<double> PriceList::to_plan_with(const policy::Pool& pool, const po
                                               WallTime time) const {
   // A shape whose feed has never given a price is chosen last, and never under a budget.
   constexpr double unknown_price = 1e12;
-  const auto price = at(entry_of(pool.name), shape.name, time);
+  const std::string& name = shape.priced_as.empty() ? shape.name : shape.priced_as;
+  const auto price = at(entry_of(pool.name), name, time);
   if (price || !shape.price_feed || !shape.billed || pool.removed)
     return shape.price_factor * per_hour(price.value_or(0));
-  return tried_feeds_.contains({std::string(entry_of(pool.name)), shape.name}) ? std::optional(unknown_price)
-                                                                               : std::nullopt;
+  return tried_feeds_.contains({std::string(entry_of(pool.name)), name}) ? std::optional(unknown_price)
+                                                                         : std::nullopt;
 }
 
 }  // namespace ebb::engine

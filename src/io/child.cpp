@@ -92,6 +92,11 @@ Task<> reap(std::unique_ptr<Child> child) {
 
 }  // namespace
 
+std::string variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
 Environment inherited_environment() {
   static const Names private_to_us{"NOTIFY_SOCKET",    "WATCHDOG_PID",  "WATCHDOG_USEC", "JOURNAL_STREAM",
                                    "SYSTEMD_EXEC_PID", "INVOCATION_ID", "MAINPID"};

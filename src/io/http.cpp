@@ -1,11 +1,10 @@
 #include "ebb/io/http.hpp"
 
-#include <deque>
-
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
 #include "ebb/io/connection.hpp"
+#include "ebb/io/waiting.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/text.hpp"
 #include "ebb/model/units.hpp"
@@ -93,40 +92,11 @@ class Exchange {
   std::string unparsed_;
 };
 
-// Lets a number of coroutines through at a time, in the order in which they came.
-class Turns {
- public:
-  explicit Turns(std::size_t count) : free_(count) {}
-
-  Task<> take() {
-    if (free_ > 0) {
-      --free_;
-      co_return;
-    }
-    Signal turn;
-    queue_.push_back(&turn);
-    co_await turn.wait_until(never);
-  }
-
-  void give_back() {
-    if (queue_.empty()) {
-      ++free_;
-      return;
-    }
-    queue_.front()->notify();
-    queue_.pop_front();
-  }
-
- private:
-  std::size_t free_;
-  std::deque<Signal*> queue_;
-};
-
 }  // namespace
 
 struct HttpClient::State {
   Url url;
-  Turns turns;
+  Slots turns;
   Tls tls{};
   TlsContext tls_context{};
   std::vector<Connection> idle{};
@@ -141,11 +111,8 @@ struct HttpClient::State {
 
   static Task<Response> send(std::shared_ptr<State> self, Request request) {
     // A stream lasts, so it takes no turn from the others.
-    std::unique_ptr<Turns, decltype([](Turns* turns) { turns->give_back(); })> turn;
-    if (!request.on_data) {
-      co_await self->turns.take();
-      turn.reset(&self->turns);
-    }
+    Slots::Slot turn;
+    if (!request.on_data) turn = co_await self->turns.wait();
     for (;;) {
       std::erase_if(self->idle, [](const Connection& connection) { return !connection.is_quiet(); });
       const bool reused = !self->idle.empty();
@@ -169,7 +136,7 @@ struct HttpClient::State {
 };
 
 HttpClient::HttpClient(Url url, std::size_t connections)
-    : state_(std::make_shared<State>(std::move(url), Turns(connections))) {}
+    : state_(std::make_shared<State>(std::move(url), Slots(static_cast<int>(connections)))) {}
 
 void HttpClient::set_tls(const Tls& tls) {
   if (tls == state_->tls) return;

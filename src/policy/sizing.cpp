@@ -30,6 +30,11 @@ AskedSize largest_size(const Pool& entry) {
           entry.allow.memory || memory == 0 ? entry.allow.memory : memory, entry.allow.gpus.value_or(gpus)};
 }
 
+AskedSize overlaid(const AskedSize& under, const AskedSize& over) {
+  return {over.millicores ? over.millicores : under.millicores, over.memory ? over.memory : under.memory,
+          over.gpus ? over.gpus : under.gpus};
+}
+
 AskedSize within(const AskedSize& size, const AskedSize& largest) {
   const auto cut = [](const auto& asked, const auto& most) { return most && asked > most ? most : asked; };
   return {cut(size.millicores, largest.millicores), cut(size.memory, largest.memory),
@@ -37,6 +42,7 @@ AskedSize within(const AskedSize& size, const AskedSize& largest) {
 }
 
 Shape resized(Shape shape, const AskedSize& size) {
+  shape.priced_as = shape.name;
   shape.price_factor = factor_of(shape, size);
   shape.size.millicores = size.millicores.value_or(shape.size.millicores);
   shape.size.memory = size.memory.value_or(shape.size.memory);

@@ -113,6 +113,9 @@ class Namespace:
     def create(self, manifest):
         return json.loads(self.kubectl("create", "-f", "-", "-o", "json", stdin=json.dumps(manifest)))
 
+    def patch(self, kind, name, changes):
+        self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(changes))
+
     def get(self, kind, *arguments):
         items = json.loads(self.kubectl("get", kind, *arguments, "-o", "json"))["items"]
         return {item["metadata"]["name"]: item for item in items}
@@ -199,7 +202,7 @@ class Api:
 class Tenant:
     """A Dask cluster as the operator lays it out, or with `operator=False` as a chart does."""
 
-    def __init__(self, namespace, name, operator=True, command=None, owners=(), sidecar=None):
+    def __init__(self, namespace, name, operator=True, command=None, owners=(), sidecar=None, spec=None):
         self.namespace, self.name, self.service = namespace, name, f"{name}-scheduler"
         self.pool = f"work/{namespace.name}/{self.service}"
         self.labels = {"dask.org/cluster-name": name, "dask.org/component": "scheduler"}
@@ -207,7 +210,7 @@ class Tenant:
         if operator:
             cluster = {"apiVersion": "kubernetes.dask.org/v1", "kind": "DaskCluster"}
             made = namespace.create(
-                cluster | {"metadata": {"name": name, "ownerReferences": list(owners)}, "spec": {}}
+                cluster | {"metadata": {"name": name, "ownerReferences": list(owners)}, "spec": {"worker": {"spec": spec}} if spec else {}}
             )
             metadata["ownerReferences"] = [cluster | {"name": name, "uid": made["metadata"]["uid"]}]
         spec = namespace.pod_spec(*(command or [f"{sys.prefix}/bin/dask", "scheduler", "--no-dashboard"]))
@@ -242,10 +245,23 @@ class Tenant:
         aliases = [{"ip": self.ip, "hostnames": [f"{self.service}.{self.namespace.name}.svc"]}]
         return self.namespace.worker_spec("--name", "$(DASK_WORKER_NAME)") | {"hostAliases": aliases}
 
-    def give_worker_spec(self):
-        patch = json.dumps({"spec": {"worker": {"replicas": 0, "spec": self.worker_spec()}}})
-        self.namespace.kubectl("patch", "daskcluster", self.name, "--type=merge", "-p", patch)
+    def give_worker_spec(self, **resources):
+        spec = self.worker_spec()
+        spec["containers"][0]["resources"] = resources
+        self.namespace.patch("daskcluster", self.name, {"spec": {"worker": {"replicas": 0, "spec": spec}}})
         return self
+
+    def add_group(self, name, spec, replicas=0):
+        """With a Deployment for each of its workers, as the operator makes them."""
+        group = f"{self.name}-{name}"
+        kind = {"apiVersion": "kubernetes.dask.org/v1", "kind": "DaskWorkerGroup", "metadata": {"name": group}}
+        self.namespace.create(kind | {"spec": {"cluster": self.name, "worker": {"replicas": replicas, "spec": spec}}})
+        labels = self.labels | {"dask.org/component": "worker", "dask.org/workergroup-name": group}
+        for worker in (f"{group}-worker-{number}" for number in range(replicas)):
+            variables = {"DASK_WORKER_NAME": worker, "DASK_SCHEDULER_ADDRESS": f"tcp://{self.ip}:8786"}
+            spec["containers"][0]["env"] = [{"name": key, "value": value} for key, value in variables.items()]
+            deployment = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}
+            self.namespace.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": worker}, "spec": deployment})
 
     def add_own_worker(self):
         """One that ebb did not start."""

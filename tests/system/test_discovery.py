@@ -256,16 +256,12 @@ def test_without_the_right_to_forward_ports_workers_are_held(ebb, space):
 
 @pytest.mark.parametrize("plugin", [False, True])
 def test_anothers_worker_whose_results_cannot_move_works_on_after_a_cordon(ebb, space, folder, plugin):
-    # A discovered cluster is sent no token, so this plugin asks for none.
-    (folder / "no_token.py").write_text(
-        "from ebb_dask.scheduler import Routes, dask_setup; del Routes.prepare"
-    )
     shutil.copytree(ROOT / "packaging/dask-plugin/ebb_dask", folder / "ebb_dask")
-    variables = f"PYTHONPATH={folder} EBB_DASK_TOKEN_FILE=none"
+    variables = f"PYTHONPATH={folder}"
     command = [
         "sh",
         "-c",
-        f"{variables} exec {sys.prefix}/bin/dask scheduler --no-dashboard --preload no_token",
+        f"{variables} exec {sys.prefix}/bin/dask scheduler --no-dashboard --preload ebb_dask.scheduler",
     ]
     tenant = Tenant(space, "theirs", command=command if plugin else None).connect()
     holder = tenant.add_own_worker()

@@ -37,9 +37,6 @@ def as_policy(fragment):
 def policies():
     for path in [ROOT / "packaging/ebb.yaml", *sorted(ROOT.glob("config/*/ebb.yaml"))]:
         yield pytest.param(yaml.safe_load(path.read_text()), id=path.parent.name)
-    for manifest in yaml.safe_load_all((ROOT / "packaging/kubernetes.yaml").read_text()):
-        if manifest["kind"] == "ConfigMap":
-            yield pytest.param(yaml.safe_load(manifest["data"]["ebb.yaml"]), id="manifests")
     for page in PAGES:
         for number, text in enumerate(blocks(page, "yaml"), 1):
             yield pytest.param(as_policy(yaml.safe_load(text)), id=f"{page}-{number}")

@@ -76,6 +76,7 @@ struct Report {
 // What goes on in a cluster. Valid until the next event.
 struct Activity {
   bool blind;
+  bool has_workers;
   const UsageTimers& timers;
   const std::vector<const Member*>& others;  // the members that are no worker of ours
 };

@@ -18,6 +18,9 @@ using Environment = std::map<std::string, std::string>;
 // Ours, without what systemd meant for the daemon alone.
 Environment inherited_environment();
 
+// Empty if it is not set.
+std::string variable(const std::string& name);
+
 struct Command {
   Names arguments;
   Environment environment = inherited_environment();

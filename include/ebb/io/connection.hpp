@@ -14,6 +14,9 @@ namespace ebb::io {
 using TlsContext = std::shared_ptr<boost::asio::ssl::context>;
 TlsContext make_tls_context(const Tls& tls);
 
+// TLS over any stream, with any certificate from a trusted authority. Throws Failure.
+Task<std::shared_ptr<Stream>> secure_stream(std::shared_ptr<Stream> stream, Tls tls);
+
 // A TCP stream, with or without TLS.
 class Connection : public Stream {
  public:

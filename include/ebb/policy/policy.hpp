@@ -98,7 +98,10 @@ struct Shape {
   Names features;
   std::optional<Price> price;
   std::optional<PriceFeed> price_feed;
-  double price_factor = 1;  // where a cluster has asked for another size
+  // Where a cluster has asked for a size of its own: the entry's shape whose price, times the factor, it
+  // costs.
+  std::string priced_as;
+  double price_factor = 1;
   Duration min_billed{};
   double watts = 0;    // of an idle machine
   bool billed = true;  // not if its workers run on machines that another pool pays for

@@ -15,10 +15,13 @@ struct AskedSize {
   std::optional<int> gpus{};
 
   explicit operator bool() const { return millicores || memory || gpus; }
+  bool operator==(const AskedSize&) const = default;
 };
 
 // What `allow` says, and else the most that any shape has.
 AskedSize largest_size(const Pool& entry);
+// What `over` gives, and else what `under` does.
+AskedSize overlaid(const AskedSize& under, const AskedSize& over);
 AskedSize within(const AskedSize& size, const AskedSize& largest);
 // Its price grows or shrinks with the resource that it asks most of.
 Shape resized(Shape shape, const AskedSize& size);

@@ -31,6 +31,8 @@ struct DiscoveryRecipe : policy::ProbeSettings {
   [[nodiscard]] virtual std::shared_ptr<Discovery> open(Runtime& runtime,
                                                         engine::PoolPolicy policy) const = 0;
   [[nodiscard]] virtual Task<Findings> check(Context context, engine::PoolPolicy policy) const = 0;
+  // As for a scaler.
+  [[nodiscard]] virtual Task<> release(Context /*context*/) const { co_return; }
 };
 
 }  // namespace ebb::runtime

@@ -69,6 +69,8 @@ class Scaler {
 // A `scaler` section, read, which can make its scaler.
 struct ScalerRecipe : policy::ScalerSettings {
   [[nodiscard]] virtual std::shared_ptr<Scaler> make(const Context& context) const = 0;
+  // For `ebb release`: undoes what would outlast the daemon and hinder others.
+  [[nodiscard]] virtual Task<> release(Context /*context*/) const { co_return; }
   // For version(): a digest of all that a worker is made from.
   static std::string version_of(std::string recipe, const policy::Variables& env, const policy::Shape& shape);
 };

@@ -4,6 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "ebb/model/failure.hpp"
+#include "ebb/model/units.hpp"
+
 namespace ebb::dask {
 namespace {
 
@@ -80,6 +83,41 @@ bool runs_dask_worker(const Names& arguments) {
   return dask_worker_options(arguments) || std::ranges::any_of(arguments, [](const std::string& each) {
            return worker_in_script(each).has_value();
          });
+}
+
+Resources size_in_flags(Names arguments) {
+  const auto first = dask_worker_options(arguments);
+  if (!first) {
+    for (const auto& argument : arguments) {
+      const auto pieces = words(worker_in_script(argument).value_or(""));
+      if (!pieces.empty()) return size_in_flags({pieces.begin(), pieces.end()});
+    }
+    return {};
+  }
+  const Options options(arguments, *first);
+  const auto count = [&](const char* flag, std::int64_t usual) {
+    return std::clamp<std::int64_t>(to_integer(options.get(flag).value_or("")).value_or(usual), usual,
+                                    10'000);
+  };
+  const std::int64_t processes = count("--nworkers", 1);
+  Resources size{count("--nthreads", 0) * processes * one_core};
+  std::string resources = options.get("--resources").value_or("");
+  std::ranges::replace(resources, ',', ' ');
+  std::erase(resources, '"');
+  for (const auto pair : words(resources)) {
+    const auto parts = split(pair, '=');
+    if (const auto amount = to_number(parts.back()); amount > 0 && parts.size() == 2)
+      size.named[std::string(parts[0])] = *amount * static_cast<double>(processes);
+  }
+  const std::string memory = options.get("--memory-limit").value_or("");
+  try {
+    size.memory = std::min(is_digits(memory) ? to_integer(memory).value_or(0) : parse_size(memory),
+                           std::int64_t{1} << 48) *
+                  processes;
+  } catch (const Failure&) {
+    size.memory = 0;  // such as `auto`, or a share of the machine's
+  }
+  return size;
 }
 
 Names fit_dask_worker(Names arguments, const std::string& name, const policy::Shape& shape) {

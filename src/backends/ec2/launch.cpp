@@ -4,8 +4,8 @@
 
 #include <boost/uuid/random_generator.hpp>
 #include <boost/uuid/uuid_io.hpp>
-#include <openssl/evp.h>
 
+#include "ebb/io/base64.hpp"
 #include "tags.hpp"
 
 namespace ebb::ec2 {
@@ -17,13 +17,6 @@ using Outcome = StartResult::Outcome;
 constexpr std::size_t largest_request = 100;
 constexpr Duration shortage_lasts = 3min;
 constexpr Duration longest_doubt = 2min;
-
-std::string base64(const std::string& text) {
-  std::string encoded(4 * ((text.size() + 2) / 3), 0);
-  ::EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                    reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  return encoded;
-}
 
 // User data is a script, and the scheduler's address is the scheduler's word.
 std::string user_data_for(const Recipe& recipe, const runtime::Context& context,
@@ -60,7 +53,7 @@ Query launch_query(const Recipe& recipe, const runtime::Context& context, const 
               {"LaunchTemplate.Version", recipe.template_version},
               {"InstanceType", choice.type},
               {"SubnetId", choice.subnet},
-              {"UserData", base64(user_data_for(recipe, context, batch))},
+              {"UserData", io::to_base64(user_data_for(recipe, context, batch))},
               {"InstanceInitiatedShutdownBehavior", "terminate"}};
   std::erase_if(query, [](const auto& entry) { return entry.second.empty(); });
   // A persistent request would replace the instance that ebb ends.

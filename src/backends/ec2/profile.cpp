@@ -39,11 +39,6 @@ std::optional<Values> read_section(const std::filesystem::path& file, const Name
 
 }  // namespace
 
-std::string variable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
-}
-
 Profile::Profile(std::string name) : name_(std::move(name)) {
   for (const char* each : {"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}) {
     if (name_.empty()) name_ = variable(each);

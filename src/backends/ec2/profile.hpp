@@ -1,12 +1,12 @@
 #pragma once
 
+#include "ebb/io/child.hpp"
 #include "ebb/io/http.hpp"
 #include "ebb/model/text.hpp"
 
 namespace ebb::ec2 {
 
-// Empty if it is not set.
-std::string variable(const std::string& name);
+using io::variable;
 
 // One profile of the AWS CLI's shared files, as they are now.
 class Profile {

@@ -1,7 +1,7 @@
 #include "config.hpp"
 
-#include <openssl/evp.h>
-
+#include "ebb/io/base64.hpp"
+#include "ebb/io/child.hpp"
 #include "objects.hpp"
 
 namespace ebb::kube {
@@ -11,27 +11,7 @@ namespace fs = std::filesystem;
 
 const fs::path account = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-std::string from_base64(std::string text) {
-  std::erase_if(text, [](unsigned char letter) { return std::isspace(letter) != 0; });
-  std::string bytes(text.size(), '\0');
-  const int size =
-      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                      reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
-  if (size < 0) throw Failure("a certificate or key in it is not base64");
-  return bytes.substr(0, bytes.find('\0'));  // PEM is text, and padding decodes to zeros
-}
-
-std::string to_base64(const std::string& bytes) {
-  std::vector<unsigned char> text(bytes.size() / 3 * 4 + 5);
-  const int size = EVP_EncodeBlock(text.data(), reinterpret_cast<const unsigned char*>(bytes.data()),
-                                   static_cast<int>(bytes.size()));
-  return {text.begin(), text.begin() + size};
-}
+using io::variable;
 
 Config in_cluster_config() {
   Config config;
@@ -95,13 +75,14 @@ class Kubeconfig {
   }
 
   [[nodiscard]] std::string pem(const Json& object, const std::string& key) const {
-    if (auto data = text(object, (key + "-data").c_str()); !data.empty()) return from_base64(std::move(data));
+    if (auto data = text(object, (key + "-data").c_str()); !data.empty())
+      return io::from_base64(std::move(data));
     const std::string file = text(object, key.c_str());
     return file.empty() ? "" : policy::read_file(directory_ / file);
   }
 
   static Json cluster_info(Json cluster, const std::string& authorities) {
-    cluster["certificate-authority-data"] = to_base64(authorities);
+    cluster["certificate-authority-data"] = io::to_base64(authorities);
     for (const auto& entry : list_at(cluster, {"extensions"})) {
       if (text(entry, "name") == "client.authentication.k8s.io/exec")
         cluster["config"] = at(entry, {"extension"});

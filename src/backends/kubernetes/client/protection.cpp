@@ -13,8 +13,15 @@ constexpr const char* protector_label = "ebb/protected-by";
 constexpr const char* added_annotation = "ebb/added";
 const Labels annotations{{"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
                          {"karpenter.sh/do-not-disrupt", "true"}};
-// Unlike maxUnavailable: 0, this holds for bare pods, ready or not, and needs no upkeep.
-constexpr int more_than_there_are = 1'000'000;
+// Each value of the label has a budget with maxUnavailable: 0. Under one budget, Kubernetes would count the
+// bare pods as spares of the others. A large minAvailable would do for both, but monitoring takes that for a
+// fault.
+constexpr const char* bare = "true";
+constexpr const char* managed = "managed";
+
+constexpr std::array kinds{bare, managed};
+
+const char* kind_of(const Json& pod) { return at(owner_of(pod), {"controller"}) == true ? managed : bare; }
 
 }  // namespace
 
@@ -30,32 +37,57 @@ std::vector<Right> Protection::rights(const std::string& scope) {
   return {{budgets, {"list", "watch", "create"}, scope}, {pods, {"patch"}, scope}};
 }
 
-std::string Protection::budget_name() const {
-  return fmt::format("ebb-{}-{}", Naming::slug(owner_), digest(owner_, 4));
+std::string Protection::budget_name(std::string_view kind) const {
+  return fmt::format("ebb-{}-{}{}", Naming::slug(owner_), digest(owner_, 4), kind == bare ? "" : "-managed");
+}
+
+bool Protection::has_budget() const {
+  return budgets_->current() && budgets_->find(space_, budget_name(bare)) != nullptr &&
+         budgets_->find(space_, budget_name(managed)) != nullptr;
 }
 
 Task<> Protection::keep_budget() {
   co_await budgets_->settled();
   budgets_->require_current();
-  if (budgets_->find(space_, budget_name()) != nullptr || io::now() < budget_made_at_ + 1s) co_return;
+  if (has_budget() || io::now() < budget_made_at_ + 1s) co_return;
   budget_made_at_ = io::now();
-  Json budget{{"metadata", {{"name", budget_name()}, {"labels", {{"ebb/owner", owner_}}}}}};
-  budget["spec"]["minAvailable"] = more_than_there_are;
-  budget["spec"]["selector"]["matchLabels"] = {{protected_label, "true"}, {protector_label, owner_}};
+  for (const char* kind : kinds) {
+    Json budget{{"metadata", {{"name", budget_name(kind)}, {"labels", {{"ebb/owner", owner_}}}}}};
+    budget["spec"]["maxUnavailable"] = 0;
+    budget["spec"]["selector"]["matchLabels"] = {{protected_label, kind}, {protector_label, owner_}};
+    try {
+      co_await client_->create(budgets.path(space_), std::move(budget));
+    } catch (const Refusal& refusal) {
+      if (refusal.status != 409) throw;
+    }
+  }
+}
+
+Task<> Protection::lift_all(std::shared_ptr<Client> client, std::string scope, std::string owner) {
+  const Protection protection(client, scope, scope, owner);
+  const Json protected_pods =
+      co_await client->get(fmt::format("{}?labelSelector={}%3D{}", pods.path(scope), protector_label, owner));
+  for (const auto& pod : list_at(protected_pods, {"items"}))
+    co_await client->patch(pods.path(namespace_of(pod), name_of(pod)), uid_of(pod),
+                           protection.changes(pod, false));
+  const Json ours =
+      co_await client->get(fmt::format("{}?labelSelector=ebb/owner%3D{}", budgets.path(scope), owner));
   try {
-    co_await client_->create(budgets.path(space_), std::move(budget));
+    for (const auto& budget : list_at(ours, {"items"}))
+      co_await client->remove(budgets.path(namespace_of(budget), name_of(budget)), uid_of(budget));
   } catch (const Refusal& refusal) {
-    if (refusal.status != 409) throw;
+    // They select nothing any more, and the daemon's own roles cannot delete them.
+    if (refusal.status != 403) throw;
   }
 }
 
 bool Protection::is_under_another_budget(const Json& pod) const {
   Labels labels = labels_of(pod);
-  labels[protected_label] = "true";
+  labels[protected_label] = kind_of(pod);
   labels[protector_label] = owner_;
   return std::ranges::any_of(budgets_->in(space_), [&](const Json& budget) {
     const Json& selector = at(budget, {"spec", "selector"});
-    return name_of(budget) != budget_name() && selector.is_object() &&
+    return !name_of(budget).starts_with(budget_name(bare)) && selector.is_object() &&
            Selector::from(selector).matches(labels);
   });
 }
@@ -69,7 +101,7 @@ Json Protection::changes(const Json& pod, bool wanted) const {
     if (at(pod, {"metadata", map, key.c_str()}) != value) metadata[map][key] = value;
   };
   set("labels", protector_label, wanted ? Json(owner_) : Json());
-  set("labels", protected_label, wanted && !is_under_another_budget(pod) ? Json("true") : Json());
+  set("labels", protected_label, wanted && !is_under_another_budget(pod) ? Json(kind_of(pod)) : Json());
   const std::string added_before = text_at(pod, {"metadata", "annotations", added_annotation});
   Names added;
   for (const auto& [key, value] : annotations) {

@@ -11,11 +11,11 @@ class Protection {
   // `scope` is the namespace to watch, or empty for all.
   Protection(std::shared_ptr<Client> client, const std::string& scope, std::string space, std::string owner);
 
-  // Creates the budget if it is missing.
+  // Creates the budgets that are missing.
   Task<> keep_budget();
-  [[nodiscard]] bool has_budget() const {
-    return budgets_->current() && budgets_->find(space_, budget_name()) != nullptr;
-  }
+  [[nodiscard]] bool has_budget() const;
+  // From every pod in the scope, for a daemon that has stopped for good.
+  static Task<> lift_all(std::shared_ptr<Client> client, std::string scope, std::string owner);
   // The merge patch that leaves the pod protected or not; null if it is so already. A pod that is under
   // someone else's budget gets only the annotations, as a pod under two budgets can never be evicted.
   [[nodiscard]] Json changes(const Json& pod, bool wanted) const;
@@ -29,7 +29,7 @@ class Protection {
   static std::vector<Right> rights(const std::string& scope);
 
  private:
-  [[nodiscard]] std::string budget_name() const;
+  [[nodiscard]] std::string budget_name(std::string_view kind) const;
   [[nodiscard]] bool is_under_another_budget(const Json& pod) const;
 
   std::shared_ptr<Client> client_;

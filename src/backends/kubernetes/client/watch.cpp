@@ -17,7 +17,9 @@ Json trimmed(Json object, const Resource& resource) {
   object["metadata"].erase("managedFields");
   if (object["metadata"].contains("annotations")) {
     object["metadata"]["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+    object["metadata"]["annotations"].erase("kopf.zalando.org/last-handled-configuration");
   }
+
   if (resource.plural == "nodes") object.erase("status");
   if (resource.plural != "pods") return object;
   Json spec{{"nodeName", at(object, {"spec", "nodeName"})},

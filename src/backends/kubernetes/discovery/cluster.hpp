@@ -25,10 +25,15 @@ class Cluster {
   void add_pods_in_use(const Space& space, const ClusterObjects& objects, const kube::Protection& protection,
                        std::set<std::string>& pods);
 
+  // To shrink a group, the operator has Dask retire any worker, and fails again and again if that is one of
+  // ebb's. So ebb takes the group's own surplus workers out, each once it has handed its results over.
+  void shrink_groups(const Space& space, const ClusterObjects& objects, std::vector<Task<>>& calls);
   // The engine forgets one that no longer matches, once it has no workers.
   [[nodiscard]] bool is_open() const { return runtime_.engine().policy_of(name_) != nullptr; }
 
  private:
+  void evacuate(Names members);
+
   runtime::Runtime& runtime_;
   std::string name_;
   Place place_;
@@ -41,6 +46,8 @@ class Cluster {
   bool matches_ = false;
   Names complained_of_;
   Instant evacuated_at_ = long_ago;
+  Instant had_workers_at_ = long_ago;
+  std::map<std::string, Instant> in_surplus_since_;  // by group
 };
 
 }  // namespace ebb::discovery

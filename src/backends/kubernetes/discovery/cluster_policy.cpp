@@ -1,8 +1,13 @@
 #include "cluster_policy.hpp"
 
+#include <ranges>
+
+#include "backends/kubernetes/discovery/worker_specs.hpp"
 #include "backends/kubernetes/pods/scaler.hpp"
+#include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/policy/schedule.hpp"
+#include "ebb/policy/sizing.hpp"
 
 namespace ebb::discovery {
 namespace {
@@ -16,11 +21,15 @@ struct ClusterProbeRecipe : runtime::ProbeRecipe {
   }
 };
 
-// The DaskCluster's outrank the Service's, and those the scheduler pod's.
+// The operator copies a DaskCluster's onto its Service and its pod, and never takes one away there. Elsewhere
+// the Service's outrank the scheduler pod's.
 kube::Labels annotations_of(const ClusterObjects& objects) {
+  std::vector<const Json*> bearers{objects.gateway_cluster, objects.service,
+                                   objects.schedulers.empty() ? nullptr : objects.schedulers[0]};
+  if (objects.dask_cluster != nullptr)
+    bearers = {objects.dask_cluster, &kube::at(*objects.dask_cluster, {"spec", "scheduler"})};
   kube::Labels all;
-  for (const Json* object : {objects.dask_cluster, objects.service,
-                             objects.schedulers.empty() ? nullptr : objects.schedulers[0]}) {
+  for (const Json* object : bearers) {
     if (object != nullptr) all.merge(kube::map_at(*object, {"metadata", "annotations"}));
   }
   std::erase_if(
@@ -41,7 +50,7 @@ Value within(Value asked, const std::optional<Value>& allowed, const Format& for
   return asked;
 }
 
-void tune(policy::Pool& pool, const std::string& key, const std::string& value) {
+void tune(policy::Pool& pool, policy::AskedSize& size, const std::string& key, const std::string& value) {
   const policy::Allowance& allow = pool.allow;
   const auto plain = [](int number) { return std::to_string(number); };
   if (key == "ebb/min") {
@@ -49,12 +58,11 @@ void tune(policy::Pool& pool, const std::string& key, const std::string& value) 
   } else if (key == "ebb/max") {
     pool.max = within(parse_workers(value), allow.max, plain);
   } else if (key == "ebb/cores") {
-    const auto cores = within(parse_cores(value), allow.millicores, format_cores);
-    for (auto& shape : pool.shapes) shape.size.millicores = cores;
+    size.millicores = within(parse_cores(value), allow.millicores, format_cores);
   } else if (key == "ebb/memory") {
     const auto memory = within(parse_size(value), allow.memory, format_size);
     if (memory < mebibyte) throw Failure("it must be at least 1MiB");
-    for (auto& shape : pool.shapes) shape.size.memory = memory;
+    size.memory = memory;
   } else if (key == "ebb/cleanup-idle") {
     const auto idle =
         within(parse_duration(value), pool.cleanup ? allow.cleanup_idle : std::nullopt, format_duration);
@@ -66,52 +74,96 @@ void tune(policy::Pool& pool, const std::string& key, const std::string& value) 
   }
 }
 
-// As the operator would make its workers.
-kube::PodTemplate own_template(const Json& dask_cluster, const std::string& container) {
-  const Json& worker = kube::at(dask_cluster, {"spec", "worker"});
-  Json pod{{"spec", kube::at(worker, {"spec"})}};
-  for (const char* map : {"labels", "annotations"}) {
-    kube::Labels inherited = kube::map_at(dask_cluster, {"metadata", map});
-    std::erase_if(inherited, [](const auto& entry) {
-      return entry.first.starts_with("ebb/") || entry.first.starts_with("kopf.zalando.org/") ||
-             entry.first.starts_with("kubectl.kubernetes.io/");
-    });
-    kube::Labels own = kube::map_at(worker, {"metadata", map});
-    own.merge(inherited);
-    pod["metadata"][map] = own;
-  }
-  // Not dask.org/workergroup-name, by which the operator counts the workers that are its own.
-  pod["metadata"]["labels"].update(
-      {{"dask.org/cluster-name", kube::name_of(dask_cluster)}, {"dask.org/component", "worker"}});
-  pod["metadata"]["labels"].emplace("sidecar.istio.io/inject", "false");
-  return {std::move(pod), container};
+// What a spec asks for, within what the entry allows.
+policy::AskedSize allowed_size(const policy::Pool& entry, const WorkerSpec& spec,
+                               const kube::PodTemplate& pod, ClusterPolicy& result) {
+  const policy::AskedSize asked = pod.size();
+  const policy::AskedSize size = policy::within(asked, policy::largest_size(entry));
+  const auto tell = [&](const std::string& what) {
+    result.complaints.push_back(
+        {"SizeChanged",
+         fmt::format("ebb's workers{} {}", spec.group.empty() ? "" : " of group " + spec.group, what)});
+  };
+  if (size.millicores != asked.millicores)
+    tell(fmt::format("get {} cores, the most that the admin's policy allows",
+                     format_cores(size.millicores.value_or(0))));
+  if (size.memory != asked.memory)
+    tell(
+        fmt::format("get {}, the most that the admin's policy allows", format_size(size.memory.value_or(0))));
+  if (size.gpus != asked.gpus)
+    throw Failure("the admin's policy allows {}", counted(size.gpus.value_or(0), "GPU"));
+  const Resources flags = pod.dask_size();
+  if (flags.millicores > 0 &&
+      flags.millicores != std::max(one_core, asked.millicores.value_or(0) / one_core * one_core))
+    tell("get one thread for each core, whatever --nthreads says");
+  if (flags.memory > 0 && flags.memory != asked.memory) tell("get the pod's memory as their --memory-limit");
+  return size;
 }
 
-void equip(policy::Pool& pool, const Recipe& recipe, const std::string& space, const ClusterObjects& objects,
-           ClusterPolicy& result) {
-  const bool has_spec = objects.dask_cluster != nullptr &&
-                        !kube::at(*objects.dask_cluster, {"spec", "worker", "spec"}).is_null();
-  for (auto& settings : pool.scalers) {
-    auto scaler =
-        std::make_shared<kube::KubernetesRecipe>(dynamic_cast<const kube::KubernetesRecipe&>(*settings));
-    scaler->access = recipe.access;
-    scaler->space = space;
-    // In a namespace of the policy's, the scalers share a watch of ebb's own pods, and no other pod wakes
-    // them.
-    if (recipe.scope_of(space) != space) scaler->watch_scope = recipe.scope_of(space);
-    if (objects.service != nullptr) scaler->owner_reference = reference_to(*objects.service, "v1", "Service");
-    try {
-      if (has_spec) scaler->pod_template = own_template(*objects.dask_cluster, "");
-      if (!scaler->pod_template) throw Failure("it has none, and the admin's policy has no template");
-    } catch (const Failure& failure) {
-      result.complaints.push_back(
-          {"NoWorkerSpec",
-           fmt::format("ebb starts no workers, as its worker spec cannot be used: {}", failure.what())});
-      result.may_start_workers = false;
+// The default workers may be of any of the entry's shapes, unless their spec gives a size.
+std::vector<policy::Shape> shapes_for(const policy::Pool& entry, const WorkerSpec& spec,
+                                      const policy::AskedSize& annotated, ClusterPolicy& result) {
+  std::vector<policy::Shape> shapes = entry.shapes;
+  policy::AskedSize size = spec.group.empty() ? annotated : policy::AskedSize();
+  if (!spec.pod.is_null()) {
+    const kube::PodTemplate pod(spec.pod, "");
+    const policy::AskedSize own = allowed_size(entry, spec, pod, result);
+    size = policy::overlaid(own, size);
+    if (own || !spec.group.empty()) shapes = {policy::nearest_shape(entry, size)};
+    for (auto& shape : shapes) {
+      for (const auto& [name, amount] : pod.dask_size().named) shape.size.named[name] = amount;
     }
-    settings = std::move(scaler);
   }
-  for (auto& shape : pool.shapes) shape.version = pool.scalers[shape.scaler]->version(shape);
+  for (auto& shape : shapes) {
+    if (size || !spec.group.empty()) shape = policy::resized(shape, size);
+    // A worker's name keeps only the start of its shape's.
+    if (!spec.group.empty())
+      shape.name = fmt::format("{}-{}", Naming::slug(spec.group).substr(0, 12), digest(spec.group, 3));
+  }
+  return shapes;
+}
+
+std::shared_ptr<kube::KubernetesRecipe> scaler_for(const policy::Pool& entry, std::size_t index,
+                                                   const std::string& space, const ClusterObjects& objects) {
+  const Recipe& recipe = recipe_of(entry);
+  auto scaler = std::make_shared<kube::KubernetesRecipe>(
+      dynamic_cast<const kube::KubernetesRecipe&>(*entry.scalers[index]));
+  scaler->access = recipe.access;
+  scaler->space = space;
+  // In a namespace of the policy's, the scalers share a watch of ebb's own pods, and no other pod wakes them.
+  if (recipe.scope_of(space) != space) scaler->watch_scope = recipe.scope_of(space);
+  if (objects.service != nullptr) scaler->owner_reference = reference_to(*objects.service, "v1", "Service");
+  return scaler;
+}
+
+void equip(policy::Pool& pool, const policy::Pool& entry, const policy::AskedSize& annotated,
+           const ClusterObjects& objects, const Link& link, ClusterPolicy& result) {
+  constexpr std::size_t most_groups = 32;
+  const auto scaler = scaler_for(entry, 0, pool.submitter.space, objects);
+  pool.scalers = {scaler};
+  pool.shapes.clear();
+  for (const auto& spec : worker_specs(objects, link.scheduler_address()) | std::views::take(most_groups)) {
+    try {
+      for (auto& shape : shapes_for(entry, spec, annotated, result)) {
+        auto pod =
+            spec.pod.is_null()
+                ? dynamic_cast<const kube::KubernetesRecipe&>(*entry.scalers[shape.scaler]).pod_template
+                : kube::PodTemplate(spec.pod, "");
+        if (!pod) throw Failure("it has none, and the admin's policy has no template");
+        shape.version = pod->version(shape);
+        scaler->templates.insert_or_assign(shape.name, std::move(*pod));
+        pool.shapes.push_back(std::move(shape));
+      }
+    } catch (const Failure& failure) {
+      const std::string which = spec.group.empty() ? "" : " of group " + spec.group;
+      result.complaints.push_back(
+          {"NoWorkerSpec", fmt::format("ebb starts no workers{}, as its worker spec cannot be used: {}",
+                                       which, failure.what())});
+    }
+  }
+  result.may_start_workers = !pool.shapes.empty();
+  if (pool.shapes.empty()) pool.shapes = {entry.shapes.front()};
+  for (auto& shape : pool.shapes) shape.scaler = 0;
 }
 
 }  // namespace
@@ -127,9 +179,12 @@ std::string policy_inputs(const ClusterObjects& objects, const Link& link) {
   const auto of = [](const Json* object, const char* key) {
     return object == nullptr ? Json() : kube::at(*object, {"metadata", key});
   };
+  Json groups;
+  for (const Json* group : objects.groups) groups.push_back({of(group, "uid"), of(group, "generation")});
   return io::dump_json({annotations_of(objects), link.scheduler_address(), of(objects.service, "uid"),
                         of(objects.autoscaler, "name"), of(objects.dask_cluster, "uid"),
-                        of(objects.dask_cluster, "generation"), of(objects.dask_cluster, "ownerReferences")});
+                        of(objects.dask_cluster, "generation"), of(objects.dask_cluster, "ownerReferences"),
+                        of(objects.gateway_cluster, "generation"), groups});
 }
 
 ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name, const std::string& space,
@@ -142,9 +197,11 @@ ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name,
   pool->discovers = pool->removed = false;
   pool->definition += policy_inputs(objects, *link);
   pool->max = entry.max_per_cluster.value_or(policy::highest_max(entry));
+  pool->submitter.space = space;
+  policy::AskedSize annotated;
   for (const auto& [key, value] : annotations_of(objects)) {
     try {
-      tune(*pool, key, value);
+      tune(*pool, annotated, key, value);
     } catch (const Failure& failure) {
       result.complaints.push_back({"AnnotationRefused", fmt::format("{}={} is ignored: {}", excerpt(key),
                                                                     excerpt(value, 40), failure.what())});
@@ -155,11 +212,16 @@ ClusterPolicy cluster_policy(const policy::Pool& entry, const std::string& name,
     if (window.max) window.max = std::min(*window.max, pool->max);
   }
   pool->max = std::min(pool->max, entry.max);
+  if (objects.gateway_cluster != nullptr) {
+    pool->submitter.user = excerpt(kube::text_at(*objects.gateway_cluster, {"spec", "username"}));
+    pool->max = std::min(pool->max, room_in_gateway(*objects.gateway_cluster));
+  }
+
   // A DaskJob ends its own cluster.
   if (objects.dask_cluster != nullptr &&
       kube::text_at(kube::owner_of(*objects.dask_cluster), {"kind"}) == "DaskJob")
     pool->cleanup.reset();
-  equip(*pool, recipe, space, objects, result);
+  if (!entry.shapes.empty()) equip(*pool, entry, annotated, objects, *link, result);
   if (objects.autoscaler != nullptr && !pool->scalers.empty()) {
     result.complaints.push_back(
         {"HasAutoscaler", fmt::format("ebb starts no workers, as the DaskAutoscaler {} scales this cluster",

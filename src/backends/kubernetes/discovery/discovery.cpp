@@ -139,7 +139,9 @@ class ClusterFinder : public runtime::Discovery {
 
   [[nodiscard]] bool is_scheduler(const ClusterObjects& objects) const {
     const auto matches = [&](const Json* object) {
-      return recipe().selector.matches(kube::labels_of(*object));
+      const kube::Labels labels = kube::labels_of(*object);
+      return std::ranges::any_of(recipe().selectors,
+                                 [&](const auto& selector) { return selector.matches(labels); });
     };
     return !kube::is_terminating(*objects.service) &&
            (matches(objects.service) ||
@@ -187,6 +189,7 @@ class ClusterFinder : public runtime::Discovery {
       cluster.update(policy_, objects, matches);
       if (matches) {
         cluster.add_pods_in_use(space, objects, protection, in_use);
+        cluster.shrink_groups(space, objects, patches);
       } else if (!cluster.is_open()) {
         clusters_.erase(pool);
         remembered_.erase(pool);

@@ -1,5 +1,6 @@
 #include "link.hpp"
 
+#include "ebb/io/base64.hpp"
 #include "ebb/io/connection.hpp"
 
 namespace ebb::discovery {
@@ -56,6 +57,8 @@ void Link::update(const ClusterObjects& objects) {
   exists_ = objects.service != nullptr;
   pod_.clear();
   if (!exists_) return;
+  const std::string gateway = kube::label(*objects.service, gateway_label);
+  secret_ = gateway.empty() ? "" : "dask-credentials-" + gateway;
   const Json http = port_of(*objects.service, {"dashboard", "webui", "http"}, 8787);
   const Json comm = port_of(*objects.service, {"comm", "scheduler"}, 8786);
   http_port_ = http.is_null() ? "" : kube::at(http, {"port"}).dump();
@@ -74,7 +77,7 @@ void Link::update(const ClusterObjects& objects) {
 }
 
 std::string Link::scheduler_address() const {
-  return fmt::format("tcp://{}.{}.svc:{}", service_, space_, comm_port_);
+  return fmt::format("{}://{}.{}.svc:{}", secret_.empty() ? "tcp" : "tls", service_, space_, comm_port_);
 }
 
 Task<io::Response> Link::send(std::shared_ptr<Link> self, io::Request request) {
@@ -90,14 +93,23 @@ Task<io::Response> Link::send(std::shared_ptr<Link> self, io::Request request) {
 }
 
 Task<std::shared_ptr<io::Stream>> Link::dial(std::shared_ptr<Link> self, Duration timeout) {
-  if (self->pod_.empty()) throw Failure("its pod is not ready");
-  if (!self->direct_) {
-    co_return co_await self->client_->forward(kube::pods.path(self->space_, self->pod_),
-                                              self->comm_port_on_pod_, timeout);
-  }
+  if (self->secret_.empty()) co_return co_await self->connect(timeout);
+  const Json secret = co_await self->client_->get(secrets.path(self->space_, self->secret_));
+  const std::string certificate = io::from_base64(kube::text_at(secret, {"data", "dask.crt"}));
+  if (certificate.empty()) throw Failure("its Secret holds no certificate");
+  io::Tls tls{certificate, certificate, io::from_base64(kube::text_at(secret, {"data", "dask.pem"}))};
+  auto stream = co_await self->connect(timeout);
+  stream->allow(timeout);
+  co_return co_await io::secure_stream(std::move(stream), std::move(tls));
+}
+
+Task<std::shared_ptr<io::Stream>> Link::connect(Duration timeout) {
+  if (pod_.empty()) throw Failure("its pod is not ready");
+  if (!direct_)
+    co_return co_await client_->forward(kube::pods.path(space_, pod_), comm_port_on_pod_, timeout);
   const auto connection = std::make_shared<io::Connection>();
   connection->allow(timeout);
-  co_await connection->connect(self->pod_address_, self->comm_port_on_pod_);
+  co_await connection->connect(pod_address_, comm_port_on_pod_);
   co_return connection;
 }
 

@@ -6,7 +6,7 @@
 namespace ebb::discovery {
 
 // The way to one cluster's scheduler: its pod's address from inside Kubernetes, and the API server
-// from outside. The scheduler is not trusted, and is sent no credentials either way.
+// from outside. The scheduler is not trusted, and is shown no credentials but its own.
 class Link {
  public:
   Link(std::shared_ptr<kube::Client> client, std::shared_ptr<const Scope> scope, std::string space,
@@ -28,6 +28,7 @@ class Link {
 
  private:
   Task<io::Response> relay(io::Request request);
+  Task<std::shared_ptr<io::Stream>> connect(Duration timeout);
 
   std::shared_ptr<kube::Client> client_;
   std::shared_ptr<const Scope> scope_;
@@ -36,7 +37,8 @@ class Link {
   bool exists_ = false;
   std::string http_port_;
   std::string comm_port_;
-  std::string pod_;  // empty unless its scheduler runs
+  std::string secret_;  // that holds its key, if it speaks TLS
+  std::string pod_;     // empty unless its scheduler runs
   std::string pod_address_;
   std::string comm_port_on_pod_;
   std::string trouble_;          // with its pod

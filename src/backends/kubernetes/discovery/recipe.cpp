@@ -12,6 +12,10 @@ Task<runtime::Findings> Recipe::check(runtime::Context context,
   const auto client = kube::Client::shared(access);
   std::vector<kube::Right> rights;
   std::vector<kube::Right> for_cleanup;
+  const bool has_operator =
+      (co_await client->find(kube::Resource{dask_clusters.group_version, ""}.path(""))).has_value();
+  const bool has_gateway =
+      (co_await client->find(kube::Resource{gateway_clusters.group_version, ""}.path(""))).has_value();
   if (namespace_selector) rights.push_back({kube::namespaces, {"list", "watch"}, ""});
   for (const auto& scope : namespace_selector ? Names{""} : namespaces) {
     for (const auto& resource : {kube::services, kube::pods, dask_clusters, dask_autoscalers})
@@ -21,7 +25,13 @@ Task<runtime::Findings> Recipe::check(runtime::Context context,
     if (!access.in_cluster()) rights.push_back({kube::services, {"get", "create"}, scope, "proxy"});
     if (!access.in_cluster()) rights.push_back({kube::pods, {"get", "create"}, scope, "portforward"});
     if (!policy->scalers.empty()) rights.push_back({kube::pods, {"get", "create", "delete"}, scope});
+    if (has_operator && !policy->scalers.empty())
+      rights.insert(rights.end(),
+                    {{worker_groups, {"list", "watch"}, scope}, {deployments, {"delete"}, scope}});
+    if (has_gateway)
+      rights.insert(rights.end(), {{gateway_clusters, {"list", "watch"}, scope}, {secrets, {"get"}, scope}});
     if (!policy->cleanup) continue;
+    if (has_gateway) rights.push_back({gateway_clusters, {"get", "delete"}, scope});
     for (const auto& resource : {kube::services, kube::pods, dask_clusters})
       rights.push_back({resource, {"get", "delete"}, scope});
     for (const char* plural : {"deployments", "replicasets", "statefulsets"})
@@ -58,6 +68,12 @@ Task<runtime::Findings> Recipe::check(runtime::Context context,
   co_return findings;
 }
 
+Task<> Recipe::release(runtime::Context context) const {
+  const Names scopes = namespace_selector ? Names{""} : namespaces;
+  for (const auto& scope : scopes)
+    co_await kube::Protection::lift_all(kube::Client::shared(access), scope, context.owner);
+}
+
 }  // namespace ebb::discovery
 
 std::shared_ptr<ebb::policy::ProbeSettings> ebb::kube::read_discovery(policy::Section& section,
@@ -72,9 +88,11 @@ std::shared_ptr<ebb::policy::ProbeSettings> ebb::kube::read_discovery(policy::Se
   recipe->access = kube::Access::read(discover);
   recipe->namespaces = discover["namespaces"].texts();
   recipe->namespace_selector = discover["namespace_selector"].parse(kube::Selector::parse);
-  recipe->selector = discover["selector"]
-                         .parse(kube::Selector::parse)
-                         .value_or(kube::Selector::parse("dask.org/component=scheduler"));
+  recipe->selectors = {
+      kube::Selector::parse("dask.org/component=scheduler"),
+      kube::Selector::parse("gateway.dask.org/cluster,app.kubernetes.io/component=dask-scheduler")};
+  if (const auto selector = discover["selector"].parse(kube::Selector::parse))
+    recipe->selectors = {*selector};
   recipe->identity = "discover " + recipe->access.key();
   if (discover["selector"].is(""))
     discover["selector"].error("an empty selector would take every Service for a scheduler");

@@ -10,13 +10,17 @@ using io::Task;
 
 inline const kube::Resource dask_clusters{"kubernetes.dask.org/v1", "daskclusters"};
 inline const kube::Resource dask_autoscalers{"kubernetes.dask.org/v1", "daskautoscalers"};
+inline const kube::Resource worker_groups{"kubernetes.dask.org/v1", "daskworkergroups"};
+inline const kube::Resource gateway_clusters{"gateway.dask.org/v1alpha1", "daskclusters"};
+inline const kube::Resource deployments{"apps/v1", "deployments"};
+inline const kube::Resource secrets{"v1", "secrets"};
 inline const kube::Resource leases{"coordination.k8s.io/v1", "leases"};
 
 struct Recipe : runtime::DiscoveryRecipe {
   kube::Access access;
   Names namespaces;
   std::optional<kube::Selector> namespace_selector;
-  kube::Selector selector;
+  std::vector<kube::Selector> selectors;  // of which any may match
   Duration timeout = 10s;
 
   [[nodiscard]] std::string lease_space() const {
@@ -30,6 +34,7 @@ struct Recipe : runtime::DiscoveryRecipe {
                                                          engine::PoolPolicy policy) const override;
   [[nodiscard]] Task<runtime::Findings> check(runtime::Context context,
                                               std::shared_ptr<const policy::Pool> policy) const override;
+  [[nodiscard]] Task<> release(runtime::Context context) const override;
 };
 
 inline const Recipe& recipe_of(const policy::Pool& entry) {

@@ -27,6 +27,11 @@ void ClusterRemover::update(const ClusterObjects& objects) {
         reference_to(*objects.dask_cluster, dask_clusters.group_version.c_str(), "DaskCluster"));
     return;
   }
+  if (objects.gateway_cluster != nullptr) {
+    subject_ = roots_.emplace_back(
+        reference_to(*objects.gateway_cluster, gateway_clusters.group_version.c_str(), "DaskCluster"));
+    return;
+  }
   // Only the pod that was asked is known to be idle.
   if (!objects.schedulers.empty()) roots_.push_back(reference_to(*objects.schedulers.front(), "v1", "Pod"));
   subject_ = roots_.emplace_back(reference_to(*objects.service, "v1", "Service"));

@@ -22,21 +22,30 @@ bool scheduler_status_is(const Json& pod, const Test& test) {
 
 Scope::Scope(const std::shared_ptr<kube::Client>& client, const std::string& name,
              const std::function<void()>& changed)
-    : services(kube::Watch::shared(client, kube::services, name)),
-      pods(kube::Watch::shared(client, kube::pods, name)),
-      clusters(kube::Watch::shared(client, dask_clusters, name)),
-      autoscalers(kube::Watch::shared(client, dask_autoscalers, name)) {
-  for (const auto& watch : {services, clusters, autoscalers})
-    listeners.push_back(watch->listen([changed](const Json&) { changed(); }));
+    : pods(kube::Watch::shared(client, kube::pods, name)), client_(client), name_(name), changed_(changed) {
+  services = follow(kube::services);
+  clusters = follow(dask_clusters);
+  autoscalers = follow(dask_autoscalers);
+}
+
+std::shared_ptr<kube::Watch> Scope::follow(const kube::Resource& resource) {
+  auto watch = kube::Watch::shared(client_, resource, name_);
+  listeners_.push_back(watch->listen([changed = changed_](const Json&) { changed(); }));
+  return watch;
 }
 
 void Scope::require_current() const {
   for (const auto& watch : {services, pods, clusters, autoscalers}) watch->require_current();
 }
 
-Task<> Scope::settled() const {
+Task<> Scope::settled() {
   const std::array watches{services, pods, clusters, autoscalers};
   for (const auto& watch : watches) co_await watch->settled();
+  const auto is_of_gateway = [](const Json& service) { return !kube::label(service, gateway_label).empty(); };
+  if (!groups && !clusters->in("").empty()) groups = follow(worker_groups);
+  if (!gateways && std::ranges::any_of(services->in(""), is_of_gateway)) gateways = follow(gateway_clusters);
+  if (groups) co_await groups->settled();
+  if (gateways) co_await gateways->settled();
 }
 
 bool is_ready(const Json& pod) {
@@ -63,6 +72,9 @@ Space::Space(const Scope& scope, std::string name) : scope_(scope), name_(std::m
   }
   for (const Json& autoscaler : scope.autoscalers->in(name_))
     autoscalers_[kube::text_at(autoscaler, {"spec", "cluster"})] = &autoscaler;
+  if (!scope.groups) return;
+  for (const Json& group : scope.groups->in(name_))
+    groups_[kube::text_at(group, {"spec", "cluster"})].push_back(&group);
 }
 
 std::vector<const Json*> Space::pods_labelled(const std::string& key, const std::string& value) const {
@@ -90,6 +102,8 @@ ClusterObjects Space::objects_of(const Json& service) const {
       [&](const Json* pod) { return std::ranges::includes(kube::labels_of(*pod), selector); });
   std::ranges::stable_sort(objects.schedulers, {}, [](const Json* pod) { return !is_ready(*pod); });
 
+  if (scope_.gateways)
+    objects.gateway_cluster = scope_.gateways->find(name_, kube::label(service, gateway_label));
   const Json& owner = kube::owner_of(service);
   const std::string name = kube::text_at(owner, {"kind"}) == "DaskCluster"
                                ? kube::text_at(owner, {"name"})
@@ -98,6 +112,7 @@ ClusterObjects Space::objects_of(const Json& service) const {
   objects.dask_cluster = scope_.clusters->find(name_, name);
   if (const auto found = autoscalers_.find(name); found != autoscalers_.end())
     objects.autoscaler = found->second;
+  if (const auto found = groups_.find(name); found != groups_.end()) objects.groups = found->second;
   return objects;
 }
 

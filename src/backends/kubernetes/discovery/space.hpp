@@ -14,14 +14,27 @@ struct Scope {
 
   // Throws Failure unless all are current.
   void require_current() const;
-  [[nodiscard]] Task<> settled() const;
+  // Also begins the watches that the clusters found so far call for.
+  [[nodiscard]] Task<> settled();
 
   std::shared_ptr<kube::Watch> services;
   std::shared_ptr<kube::Watch> pods;
   std::shared_ptr<kube::Watch> clusters;
   std::shared_ptr<kube::Watch> autoscalers;
-  std::vector<std::shared_ptr<kube::Watch::Listener>> listeners;
+  // Null until a cluster needs them. Without the right to them, only such a cluster is the worse.
+  std::shared_ptr<kube::Watch> groups;
+  std::shared_ptr<kube::Watch> gateways;
+
+ private:
+  std::shared_ptr<kube::Watch> follow(const kube::Resource& resource);
+
+  std::shared_ptr<kube::Client> client_;
+  std::string name_;
+  std::function<void()> changed_;
+  std::vector<std::shared_ptr<kube::Watch::Listener>> listeners_;
 };
+
+inline constexpr const char* gateway_label = "gateway.dask.org/cluster";
 
 // The objects that make up one cluster. They are valid until the coroutine that found them next waits.
 struct ClusterObjects {
@@ -29,6 +42,8 @@ struct ClusterObjects {
   std::vector<const Json*> schedulers;  // the pods behind the Service, those that are ready first
   const Json* dask_cluster = nullptr;
   const Json* autoscaler = nullptr;
+  std::vector<const Json*> groups{};  // of workers
+  const Json* gateway_cluster = nullptr;
 };
 
 // One namespace's pods, indexed for one round of discovery.
@@ -47,7 +62,8 @@ class Space {
   std::string name_;
   std::unordered_map<std::string, std::vector<const Json*>> by_label_;
   std::unordered_map<std::string, const Json*> by_address_;
-  std::unordered_map<std::string, const Json*> autoscalers_;  // by cluster
+  std::unordered_map<std::string, const Json*> autoscalers_;          // by cluster
+  std::unordered_map<std::string, std::vector<const Json*>> groups_;  // by cluster
 };
 
 bool is_ready(const Json& pod);

@@ -68,17 +68,41 @@ void fit_command_line(Json& container, const std::string& name, const policy::Sh
   if (split != after.end()) container["args"] = Names(split, after.end());
 }
 
+// A quantity may be a number or a text. Kubernetes spells a thousand `k`, and a thousandth `m`.
+policy::AskedSize size_in(const Json& bound) {
+  policy::AskedSize size;
+  for (const auto& [name, value] : bound.items()) {
+    const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    const auto plain = to_number(text);
+    if (name == "cpu" && plain != 0) size.millicores = parse_cores(text);
+    if (name == "memory" && plain != 0)
+      size.memory = plain ? static_cast<std::int64_t>(std::clamp(*plain, 1.0, 1e18)) : parse_size(text);
+    if (name.ends_with("/gpu")) size.gpus = static_cast<int>(std::clamp(plain.value_or(0), 0.0, 1e6));
+  }
+  return size;
+}
+
+policy::AskedSize limits_of(const Json& container) {
+  const policy::AskedSize limits = size_in(at(container, {"resources", "limits"}));
+  const policy::AskedSize requests = size_in(at(container, {"resources", "requests"}));
+  return policy::overlaid(requests, limits);
+}
+
 void set_resources(Json& container, const policy::Shape& shape) {
+  // A size that is the cluster's own stays as it was written, with requests that may be lower.
+  const policy::AskedSize own = shape.priced_as.empty() ? policy::AskedSize() : limits_of(container);
+  std::string gpu = "nvidia.com/gpu";
   for (const char* bound : {"requests", "limits"}) {
-    Json& resources = container["resources"][bound];
-    resources["cpu"] = format_cores(shape.size.millicores);
-    if (shape.size.memory > 0) resources["memory"] = std::to_string(shape.size.memory);
-    if (shape.gpus == 0) continue;
-    std::string gpu = "nvidia.com/gpu";
-    for (const auto& [name, amount] : map_at(container, {"resources", "limits"})) {
+    for (const auto& [name, amount] : map_at(container, {"resources", bound})) {
       if (name.ends_with("/gpu")) gpu = name;
     }
-    resources[gpu] = std::to_string(shape.gpus);
+  }
+  for (const char* bound : {"requests", "limits"}) {
+    Json& resources = container["resources"][bound];
+    if (own.millicores != shape.size.millicores) resources["cpu"] = format_cores(shape.size.millicores);
+    if (shape.size.memory > 0 && own.memory != shape.size.memory)
+      resources["memory"] = std::to_string(shape.size.memory);
+    if (shape.gpus > 0 || own.gpus > 0) resources[gpu] = std::to_string(shape.gpus);
   }
 }
 
@@ -138,6 +162,27 @@ PodTemplate::PodTemplate(Json document, const std::string& container) {
 
 std::string PodTemplate::container_name() const {
   return text_at(pod_["spec"]["containers"][container_], {"name"});
+}
+
+policy::AskedSize PodTemplate::size() const {
+  const Resources flags = dask_size();
+  const auto unless_zero = [](std::int64_t amount) {
+    return amount > 0 ? std::optional(amount) : std::nullopt;
+  };
+  return policy::overlaid({unless_zero(flags.millicores), unless_zero(flags.memory)},
+                          limits_of(pod_["spec"]["containers"][container_]));
+}
+
+Resources PodTemplate::dask_size() const {
+  constexpr std::string_view prefix = "DASK_DISTRIBUTED__WORKER__RESOURCES__";
+  const Json& container = pod_["spec"]["containers"][container_];
+  Resources size = dask::size_in_flags(command_line_of(container));
+  for (const auto& entry : list_at(container, {"env"})) {
+    const std::string name = text_at(entry, {"name"});
+    const auto amount = to_number(text_at(entry, {"value"}));
+    if (name.starts_with(prefix) && amount > 0) size.named.try_emplace(name.substr(prefix.size()), *amount);
+  }
+  return size;
 }
 
 std::string PodTemplate::version(const policy::Shape& shape) const {

@@ -3,6 +3,7 @@
 #include "backends/kubernetes/client/objects.hpp"
 #include "ebb/policy/command_line.hpp"
 #include "ebb/policy/policy.hpp"
+#include "ebb/policy/sizing.hpp"
 
 namespace ebb::kube {
 
@@ -17,6 +18,10 @@ class PodTemplate {
   [[nodiscard]] io::Json pod(const policy::Variables& values, const policy::Shape& shape) const;
   [[nodiscard]] std::string version(const policy::Shape& shape) const;
   [[nodiscard]] std::string container_name() const;
+  // By its limits, or else its requests, or else its flags. Throws Failure.
+  [[nodiscard]] policy::AskedSize size() const;
+  // By its flags and variables.
+  [[nodiscard]] Resources dask_size() const;
 
  private:
   io::Json pod_;

@@ -183,14 +183,16 @@ class KubernetesScaler : public runtime::Scaler {
   }
 
   [[nodiscard]] Json make_pod(const Batch& batch) const {
-    if (!recipe_.pod_template) throw Failure("there is no template");
+    const auto own = recipe_.templates.find(batch.shape->name);
+    if (own == recipe_.templates.end() && !recipe_.pod_template) throw Failure("there is no template");
+    const PodTemplate& model = own != recipe_.templates.end() ? own->second : recipe_.pod_template.value();
     const policy::Variables values = runtime::placeholders(context_, batch);
-    Json pod = recipe_.pod_template->pod(values, *batch.shape);
+    Json pod = model.pod(values, *batch.shape);
     Json& metadata = pod["metadata"];
     for (const char* key : {"owner", "pool", "shape"})
       metadata["labels"][fmt::format("ebb/{}", key)] = values.at(key);
     metadata["labels"][version_label] = batch.shape->version;
-    metadata["annotations"][container_annotation] = recipe_.pod_template->container_name();
+    metadata["annotations"][container_annotation] = model.container_name();
     if (!recipe_.owner_reference.is_null())
       metadata["ownerReferences"] = Json::array({recipe_.owner_reference});
     // Protected from the start, so that no task can arrive before its label does.
@@ -215,6 +217,11 @@ class KubernetesScaler : public runtime::Scaler {
 
 std::string KubernetesRecipe::version(const policy::Shape& shape) const {
   return pod_template ? pod_template->version(shape) : "";
+}
+
+Task<> KubernetesRecipe::release(runtime::Context context) const {
+  return Protection::lift_all(Client::shared(access),
+                              space.empty() ? load_config(access).default_namespace : space, context.owner);
 }
 
 std::shared_ptr<runtime::Scaler> KubernetesRecipe::make(const runtime::Context& context) const {

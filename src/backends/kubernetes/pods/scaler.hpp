@@ -14,10 +14,12 @@ struct KubernetesRecipe : runtime::ScalerRecipe {
   std::string container;
 
   // For a discovered cluster.
+  std::map<std::string, PodTemplate> templates;  // by shape
   std::optional<std::string> watch_scope;  // the namespace whose pods are watched already, or empty for all
   io::Json owner_reference;                // the pods are deleted with this object
 
   [[nodiscard]] std::string version(const policy::Shape& shape) const override;
+  [[nodiscard]] io::Task<> release(runtime::Context context) const override;
   [[nodiscard]] std::shared_ptr<runtime::Scaler> make(const runtime::Context& context) const override;
 };
 

@@ -13,11 +13,13 @@ from measures import (  # noqa: E402
     dask_races,
     ec2_race,
     footprints,
+    graph_races,
     notebook_races,
     per_name,
     planner,
     pod_race,
     shares,
+    slurm_ahead,
     slurm_races,
 )
 from measures.table import Table  # noqa: E402
@@ -25,9 +27,12 @@ from measures.table import Table  # noqa: E402
 MEASURES = {
     "dask-start": dask_races.FIRST_START,
     "dask-width": dask_races.FULL_WIDTH,
+    "dask-graphs": graph_races.tuned_on,
+    "dask-held-out": graph_races.held_out,
     "slurm-start": slurm_races.FIRST_START,
     "slurm-run": slurm_races.JOB_RUNNING,
     "slurm-fall-back": slurm_races.FALL_BACK,
+    "slurm-ahead": slurm_ahead.look_ahead,
     "notebook-result": notebook_races.FIRST_RESULT,
     "notebook-width": notebook_races.FULL_WIDTH,
     "pods": pod_race.PODS_EXIST,

@@ -27,9 +27,9 @@ add_test(NAME unit COMMAND unit_tests)
 if(EBB_FUZZ)
   # Only the parsers, so that nothing else has to be built a second time.
   file(GLOB model ../src/model/*.cpp)
-  set(parsers cost/calendar cost/history cost/price_text cost/tally runtime/user_request io/json io/msgpack backends/dask/demand
+  set(parsers cost/calendar cost/csv cost/history cost/price_list cost/price_text cost/tally runtime/user_request io/json io/msgpack backends/dask/demand
     backends/dask/messages
-    backends/dask/replies backends/ec2/replies backends/ec2/tags backends/slurm/client/command_output backends/slurm/client/json_output sim/sacct sim/swf sim/trace)
+    backends/dask/replies backends/ec2/replies backends/ec2/tags backends/slurm/client/command_output backends/slurm/client/json_output sim/sacct sim/sacct_json sim/swf sim/trace)
   list(TRANSFORM parsers REPLACE ".+" "../src/\\0.cpp")
   add_executable(fuzz fuzz/targets.cpp ${model} ${parsers})
   set(instruments -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
@@ -51,7 +51,7 @@ if(EBB_SYSTEM_TESTS)
     add_test(NAME ${name} COMMAND ${isolated} ${pytest})
     set(runs ${name})
     set(load 3)
-    if(name MATCHES "^(ec2|ledger|owned_machines|scaler_settings|standby)$")
+    if(name MATCHES "^(dask_look_ahead|ec2|ledger|owned_machines|scaler_settings|standby)$")
       set(load 1) # they only wait
       set_tests_properties(${name} PROPERTIES COST 900)
     endif()

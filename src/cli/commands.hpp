@@ -36,6 +36,9 @@ struct Options {
   bool sweep = false;
   std::filesystem::path plot;
   std::string columns;
+  std::filesystem::path prices;
+  std::string wait;
+  std::string buy;
 };
 
 int init(const Options& options);
@@ -47,6 +50,7 @@ int check(const Options& options);
 int status(const Options& options);
 int explain(const Options& options);
 int simulate(const Options& options);
+int advise(const Options& options);
 int show_cost(const Options& options);
 int why(const Options& options);
 // pause, resume, drain and reload.

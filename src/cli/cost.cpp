@@ -90,9 +90,9 @@ void print_json(const Rows& rows, const cost::Query& query, const cost::Row& tot
     fmt::format_to(
         out,
         FMT_COMPILE(
-            R"(, "cost": {}, "busy_cost": {}, "idle_cost": {}, "boot_cost": {}, "seconds": {}, "final": {}, "estimated": {}}})"),
-        to_amount(row.cost()), to_amount(row.busy), to_amount(row.idle), to_amount(row.boot), row.seconds,
-        row.final, row.estimated);
+            R"(, "cost": {}, "busy_cost": {},  "idle_cost": {}, "unused_cost": {}, "boot_cost": {}, "seconds": {}, "final": {}, "estimated": {}}})"),
+        to_amount(row.cost()), to_amount(row.busy), to_amount(row.idle), to_amount(row.unused),
+        to_amount(row.boot), row.seconds, row.final, row.estimated);
   });
   fmt::print("\n]}}\n");
 }
@@ -161,6 +161,9 @@ void print_table(const Rows& all, const cost::Query& query, const cost::Row& tot
   table.push_back(table_row(total, columns.size(), 0));
   fmt::print("{}{}{}", format_table(table), total.final ? "" : "+ still running\n",
              total.estimated ? "~ partly estimated\n" : "");
+  if (total.unused > 0)
+    fmt::print("Of IDLE, {} is unused cores on busy nodes, and {} idle nodes.\n", format_money(total.unused),
+               format_money(total.idle - total.unused));
 }
 
 cost::Query query_of(const Options& options, const std::string& timezone) {
@@ -195,7 +198,7 @@ Rows ask_for_own_costs(const std::filesystem::path& state_dir, const cost::Query
     };
     rows.order.push_back(&storage.emplace_back(join(row.at("key"), std::string_view("\0", 1)), money("busy"),
                                                money("idle"), money("boot"), row.at("seconds"),
-                                               row.at("final"), row.at("estimated")));
+                                               row.at("final"), row.at("estimated"), money("unused")));
   }
   return rows;
 }

@@ -43,7 +43,7 @@ class Parser {
     add("why", "For any user: say why your own jobs and clusters wait", why)
         ->add_option("WHAT", options_.subject, "Only this job or cluster");
     add_cost();
-    add_simulate();
+    add_replays();
     add("release", "Let go of nodes, jobs and pods, once ebb is stopped for good", release, false);
     add(
         "slurm-prolog", "For PrologSlurmctld: wait until a job's nodes are up",
@@ -113,12 +113,9 @@ class Parser {
     command->add_flag("--csv", options_.csv, "Print CSV")->excludes("--json");
   }
 
-  void add_simulate() {
-    CLI::App* command =
-        add("simulate", "Replay a job history through a pool's policy; contacts nothing", simulate);
-    command
-        ->add_option("TRACE", options_.trace,
-                     "The Standard Workload Format, `sacct --parsable2` output, or ebb.db")
+  CLI::App* add_replay(const std::string& name, const std::string& help, Command run) {
+    CLI::App* command = add(name, help, std::move(run));
+    command->add_option("TRACE", options_.trace, "The Standard Workload Format, sacct's output, or ebb.db")
         ->type_name("FILE")
         ->required();
     command->add_option("--pool", options_.pool, "The pool, if the policy has several")->type_name("POOL");
@@ -126,10 +123,21 @@ class Parser {
         ->type_name("D")
         ->required();
     command->add_flag("--exclusive", options_.exclusive, "Each job takes whole workers");
-    command->add_flag("--sweep", options_.sweep, "Compare fixed graces and auto, and suggest one");
-    command->add_option("--plot", options_.plot, "Draw the replay or the sweep as SVG")->type_name("FILE");
+    command->add_option("--plot", options_.plot, "Draw the result as SVG")->type_name("FILE");
     command->add_option("--columns", options_.columns, "The columns of sacct output that has no header")
         ->type_name("LIST");
+    return command;
+  }
+
+  void add_replays() {
+    add_replay("simulate", "Replay a job history through a pool's policy; contacts nothing", simulate)
+        ->add_flag("--sweep", options_.sweep, "Compare fixed graces and auto, and suggest one");
+    CLI::App* command = add_replay(
+        "advise", "Say what a job history would cost under ebb, and which policy to write", advise);
+    command->add_option("--prices", options_.prices, "A price list to choose shapes from")->type_name("FILE");
+    command->add_option("--wait", options_.wait, "The longest mean wait to accept")->type_name("D");
+    command->add_option("--buy", options_.buy, "What a bought machine costs: 60% of the rent, or SHAPE=PRICE")
+        ->type_name("PRICE");
   }
 
   CLI::App* add_steering(const std::string& name, const std::string& help) {

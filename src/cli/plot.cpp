@@ -76,6 +76,30 @@ plot $levels using 1:2 with fillsteps fillstyle solid 0.3 noborder linetype 1 ti
        file);
 }
 
+void plot(const std::vector<Bill>& bills, const std::filesystem::path& file) {
+  std::string script = "$bills << END\n";
+  for (const auto& bill : bills) {
+    const sim::Split& split = bill.outcome->split;
+    const double wait = bill.outcome->mean_wait_seconds;
+    script += fmt::format("\"{}\\n{}\" {} {} {} {}\n", bill.title,
+                          wait < 0 ? "" : fmt::format("mean wait {:.0f} s", wait), split.work, split.unused,
+                          split.idle, split.boot);
+  }
+  draw(script + R"(END
+set style data histograms
+set style histogram rowstacked
+set style fill solid 0.8 noborder
+set boxwidth 0.6
+set key above
+set xtics font ',12'
+set bmargin 3
+set ylabel 'bill'
+plot $bills using 2:xtic(1) title 'work', '' using 3 title 'unused cores', '' using 4 linecolor '#e69f00' title 'idle nodes', \
+     '' using 5 linecolor '#666666' title 'boots'
+)",
+       file);
+}
+
 void plot(const sim::Sweep& sweep, const std::filesystem::path& file) {
   std::string fixed;
   std::string learnt;

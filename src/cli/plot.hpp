@@ -10,4 +10,11 @@ void check_plotter();
 void plot(const sim::Timeline& timeline, const std::filesystem::path& file);
 void plot(const sim::Sweep& sweep, const std::filesystem::path& file);
 
+struct Bill {
+  const char* key;
+  std::string title;
+  const sim::Outcome* outcome;
+};
+void plot(const std::vector<Bill>& bills, const std::filesystem::path& file);
+
 }  // namespace ebb::cli

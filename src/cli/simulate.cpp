@@ -1,5 +1,4 @@
-#include <unistd.h>
-
+#include "cli/replays.hpp"
 #include "commands.hpp"
 #include "ebb/backends/registry.hpp"
 #include "ebb/daemon/control.hpp"
@@ -12,81 +11,7 @@
 namespace ebb::cli {
 namespace {
 
-// Says on standard error how far a long run has come.
-class Progress {
- public:
-  Progress() = default;
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
-    if (has_shown_ && is_terminal_) std::fputs("\r\033[K", stderr);
-  }
-
-  void show(std::size_t done, std::size_t all, std::string_view noun) {
-    if (io::now() < next_at_) return;
-    fmt::print(stderr, "{} of {} {}{}", done, all, noun, is_terminal_ ? "\r" : "\n");
-    next_at_ = io::now() + (is_terminal_ ? 200ms : 5000ms);
-    has_shown_ = true;
-  }
-
- private:
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
-  bool has_shown_ = false;
-  Instant next_at_ = io::now() + 2s;
-};
-
-const policy::Pool& chosen_pool(const policy::Policy& policy, const std::string& name) {
-  Names names;
-  for (const auto& pool : policy.pools) {
-    if (pool->name == name || (name.empty() && policy.pools.size() == 1)) return *pool;
-    names.push_back(pool->name);
-  }
-  if (names.empty()) throw Failure("the policy has no pool");
-  if (name.empty()) throw Failure("choose one of the pools with --pool: {}", join(names, ", "));
-  throw Failure("there is no pool '{}'{}", excerpt(name), policy::suggestion(name, names));
-}
-
-template <class Step>
-auto as_bad_input(std::string_view prefix, const Step& step) {
-  try {
-    return step();
-  } catch (const Failure& failure) {
-    throw daemon::BadRequest(fmt::format("{}{}", prefix, failure.what()));
-  }
-}
-
-std::string describe(const sim::Skipped& skipped) {
-  Names parts;
-  for (const auto& [reason, count] : skipped) parts.push_back(fmt::format("{} that {}", count, reason));
-  return join(parts, "; ");
-}
-
-sim::Skipped all_skipped(const sim::Trace& trace, const sim::Outcome& outcome) {
-  sim::Skipped skipped = trace.skipped;
-  skipped.insert(outcome.skipped.begin(), outcome.skipped.end());
-  return skipped;
-}
-
-void require_jobs(std::int64_t jobs, const sim::Skipped& skipped, const Options& options) {
-  if (jobs > 0) return;
-  throw Failure("{}: it holds no job to replay{}", options.trace.string(),
-                skipped.empty() ? "" : ", but rows that were skipped: " + describe(skipped));
-}
-
-io::Json json_of(const sim::Outcome& outcome) {
-  return {{"jobs", outcome.jobs},
-          {"used_hours", outcome.used_hours},
-          {"wasted_hours", outcome.wasted_hours},
-          {"mean_wait_seconds", outcome.mean_wait_seconds},
-          {"p95_wait_seconds", outcome.p95_wait_seconds},
-          {"cost", outcome.cost},
-          {"starts", outcome.starts},
-          {"peak_workers", outcome.peak_workers}};
-}
-
 std::string hours(double number) { return fmt::format("{:.{}f}", number, number < 100 ? 2 : 0); }
-std::string seconds(double number) { return fmt::format("{:.1f}s", number); }
-
 void print_summary(const sim::Outcome& outcome, const sim::Skipped& skipped) {
   std::vector<Names> rows{
       {"jobs", std::to_string(outcome.jobs)},
@@ -96,15 +21,12 @@ void print_summary(const sim::Outcome& outcome, const sim::Skipped& skipped) {
       {"wait", fmt::format("{} on average, and at most {} for 95% of jobs",
                            seconds(outcome.mean_wait_seconds), seconds(outcome.p95_wait_seconds))},
       {"workers", fmt::format("{} started, at most {} at once", outcome.starts, outcome.peak_workers)},
-      {"cost", format_amount(outcome.cost)}};
+      {"cost", format_amount(outcome.cost)},
+      {"spent on", fmt::format("work {}, unused cores of busy workers {}, idle workers {}, boots {}",
+                               format_amount(outcome.split.work), format_amount(outcome.split.unused),
+                               format_amount(outcome.split.idle), format_amount(outcome.split.boot))}};
   if (!skipped.empty()) rows.push_back({"rows skipped", describe(skipped)});
   fmt::print("{}", format_table(rows));
-}
-
-std::string yaml_of(const policy::ScaleDown& rule) {
-  if (rule.wait_weight)
-    return fmt::format("scale_down: {{grace: auto, wait_weight: {:g}}}", *rule.wait_weight);
-  return fmt::format("scale_down: {{grace: {}}}", format_duration(rule.grace));
 }
 
 // What the policy as it is has, for all shapes or for its first.
@@ -112,7 +34,7 @@ policy::ScaleDown rule_of(const sim::Trial& trial, const sim::SimulatedPool& sim
   return trial.rule.value_or(simulated.pool.shapes.front().scale_down);
 }
 
-io::Json json_of(const sim::Sweep& sweep, const sim::SimulatedPool& simulated) {
+io::Json json_of_sweep(const sim::Sweep& sweep, const sim::SimulatedPool& simulated) {
   io::Json json = json_of(sweep.trials.back().outcome);
   for (const auto& trial : sweep.trials) {
     const policy::ScaleDown rule = rule_of(trial, simulated);
@@ -152,16 +74,7 @@ void print_sweep(const sim::Sweep& sweep, const sim::SimulatedPool& simulated) {
 }  // namespace
 
 int simulate(const Options& options) {
-  const policy::Policy policy = policy::load(options.policy_file, backends::schema());
-  const sim::SimulatedPool simulated =
-      as_bad_input("", [&] { return sim::make_simulated_pool(policy, chosen_pool(policy, options.pool)); });
-  sim::Setup setup{as_bad_input("--boot: ", [&] { return parse_duration(options.boot); }), options.exclusive};
-  if (!options.plot.empty()) check_plotter();
-  const sim::Trace trace = sim::is_ledger(options.trace)
-                               ? sim::read_ledger(options.trace, simulated)
-                               : sim::read_trace(options.trace, {options.columns, policy.timezone});
-  require_jobs(std::ssize(trace.jobs), trace.skipped, options);
-
+  auto [simulated, setup, trace] = read_replay_input(options);
   sim::Sweep sweep;
   if (Progress progress; options.sweep) {
     sweep = sim::sweep(trace, simulated, setup,
@@ -175,7 +88,7 @@ int simulate(const Options& options) {
   require_jobs(outcome.jobs, skipped, options);
 
   if (options.json) {
-    io::Json json = options.sweep ? json_of(sweep, simulated) : json_of(outcome);
+    io::Json json = options.sweep ? json_of_sweep(sweep, simulated) : json_of(outcome);
     json["skipped"] = skipped;
     fmt::print("{}\n", io::dump_json(json, 2));
   } else {

@@ -1,12 +1,11 @@
 #include "ebb/cost/price_text.hpp"
 
-#include <algorithm>
+#include <array>
 #include <set>
 
-#include <boost/algorithm/string/erase.hpp>
-#include <boost/tokenizer.hpp>
 #include <nlohmann/json.hpp>
 
+#include "cost/csv.hpp"
 #include "ebb/model/failure.hpp"
 
 namespace ebb::cost {
@@ -16,134 +15,98 @@ struct PriceRow {
   std::size_t line;
   std::string time;
   std::string price;
+  std::array<std::string, 3> series;  // its instance type, zone and product, where the file tells them
 };
 
-Names cells_of(std::string_view line, char separator) {
-  const std::string text(line);
-  Names cells;
-  for (const auto& cell : boost::tokenizer(text, boost::escaped_list_separator<char>("", {separator}, "\"")))
-    cells.emplace_back(trim(cell));
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  return cells;
-}
-
-struct Header {
-  char separator;
-  std::size_t time;
-  std::size_t price;
-  std::size_t width;
-};
-
-std::optional<Header> header_in(std::string_view line) {
-  for (const char separator : {',', ';', '\t', '|'}) {
-    const Names cells = cells_of(lower(line), separator);
-    const auto position = [&](const char* name) {
-      return static_cast<std::size_t>(std::ranges::find(cells, name) - cells.begin());
-    };
-    if (contains(cells, "time") && contains(cells, "price"))
-      return Header{separator, position("time"), position("price"), cells.size()};
-  }
-  return std::nullopt;
-}
-
-// The mark that this number proves to be the decimal one, or 0. "1,234" proves nothing.
-char decimal_mark_of(std::string_view number) {
-  const auto last = number.find_last_of(".,");
-  if (last == std::string_view::npos) return 0;
-  const char mark = number[last];
-  const auto first = number.find_first_of(".,");
-  if (first != last) return number[first] != mark ? mark : static_cast<char>('.' + ',' - mark);
-  return number.size() - last == 4 && last >= 1 && last <= 3 && number[0] != '0' ? '\0' : mark;
-}
-
-// `usual` is the file's decimal mark.
-Price price_in(std::string text, char usual) {
-  char mark = decimal_mark_of(text);
-  if (const auto at = text.find_first_of(".,"); mark == 0 && at != std::string::npos) {
-    if (text[at] != usual && text.find_first_not_of("0123456789.,") == std::string::npos) {
-      throw Failure("'{0}' could be {1}.{2} or {1}{2}; write one of those with a decimal '{3}'",
-                    excerpt(text), text.substr(0, at), text.substr(at + 1), usual);
-    }
-    mark = usual;
-  }
-  // Only a mark between groups of three digits is a thousands separator.
-  for (std::size_t at = text.size(); at-- > 1;) {
-    const auto group = text.substr(at + 1, text.find_first_of(".,", at + 1) - at - 1);
-    if (text[at] == '.' + ',' - mark && group.size() == 3 && is_digits(group)) text[at] = '_';
-  }
-  std::erase(text, '_');
-  std::ranges::replace(text, mark, '.');
-  return parse_price(text);
-}
-
-PricePoints read_csv(std::string_view text, const std::string& name, const Calendar& calendar) {
-  std::optional<Header> header;
+struct PriceTable {
   std::vector<PriceRow> rows;
-  std::size_t number = 0;
-  for (const auto line : split(text, contains(text, "\n") ? '\n' : '\r')) {
-    ++number;
-    if (!header) {
-      header = header_in(line);
-      continue;
-    }
-    Names cells = cells_of(line, header->separator);
-    if (cells.empty() || cells[0].starts_with('#')) continue;
-    if (cells.size() > header->width)
-      throw Failure("{}:{}: the row has more cells than the header; quote a price with a decimal comma", name,
-                    number);
-    cells.resize(header->width);
-    rows.push_back({number, cells[header->time], cells[header->price]});
-  }
-  if (!header) throw Failure("{}:1: no line names the columns time and price", name);
+  char separator = ',';
+};
 
+PriceTable read_csv(std::string_view text, const std::string& name) {
+  const Names times{"time", "timestamp"};
+  const Names prices{"price", "spotprice"};
+  Csv csv(text, name, {times, prices});
+  const auto time = csv.column(times);
+  const auto price = csv.column(prices);
+  const std::array series{csv.column({"instancetype"}), csv.column({"zone", "availabilityzone"}),
+                          csv.column({"product", "productdescription"})};
+  PriceTable table{{}, csv.separator()};
+  while (csv.next()) {
+    const auto is_sum = [&](std::size_t column) { return lower(csv.cell(column)).starts_with("total"); };
+    if (!is_sum(0) && !is_sum(*time))
+      table.rows.push_back({csv.line(),
+                            csv.cell(time),
+                            bare_number(csv.cell(price)),
+                            {csv.cell(series[0]), csv.cell(series[1]), csv.cell(series[2])}});
+  }
+  return table;
+}
+
+PriceTable read_aws_json(std::string_view text) {
+  const auto reply = nlohmann::json::parse(text);
+  PriceTable table;
+  for (const auto& entry : reply.at("SpotPriceHistory")) {
+    const auto& price = entry.at("SpotPrice");
+    table.rows.push_back({1,
+                          entry.at("Timestamp"),
+                          price.is_number() ? price.dump() : price.get<std::string>(),
+                          {entry.value("InstanceType", ""), entry.value("AvailabilityZone", ""),
+                           entry.value("ProductDescription", "")}});
+  }
+  return table;
+}
+
+// The fields come in the order of their names, and newer releases add the zone's id as the second.
+PriceTable read_aws_text(std::string_view text) {
+  PriceTable table;
+  std::size_t number = 0;
+  for (const auto line : split(text, '\n')) {
+    ++number;
+    const auto fields = split(trim(line), '\t');
+    if (fields[0] != "SPOTPRICEHISTORY") continue;
+    if (fields.size() < 6) throw Failure("line {} is cut short", number);
+    const auto from_end = [&](std::size_t place) { return std::string(fields[fields.size() - place]); };
+    table.rows.push_back(
+        {number, from_end(1), from_end(2), {from_end(4), std::string(fields[1]), from_end(3)}});
+  }
+  return table;
+}
+
+void keep_one_series(std::vector<PriceRow>& rows, const policy::PriceFeed& feed) {
+  std::size_t part = 0;
+  for (const auto& [key, wanted] : {std::pair("instance_type", feed.instance_type),
+                                    std::pair("zone", feed.zone), std::pair("product", feed.product)}) {
+    std::set<std::string> found;
+    std::erase_if(rows, [&](const PriceRow& row) {
+      return *found.insert(row.series.at(part)).first != wanted && !wanted.empty();
+    });
+    ++part;
+    if (found.empty() || (wanted.empty() ? found.size() == 1 : !rows.empty())) continue;
+    if (found == std::set<std::string>{""})
+      throw Failure("`{}` is set, but the file has no such column", key);
+    throw Failure("set `{}` to one of {}", key, excerpt(join({found.begin(), found.end()}, ", ")));
+  }
+}
+
+PricePoints points_of(const PriceTable& table, const std::string& name, const Calendar& calendar) {
   // What one row proves holds for the others.
   std::set<DateOrder> orders;
-  std::set<char> marks;
-  for (auto& row : rows) {
-    // Currency signs, and the spaces that some locales put between thousands.
-    for (const char* sign : {"$", "\u20ac", "\u00a3", "\u00a0", "\u202f"}) boost::erase_all(row.price, sign);
-    row.price = std::string(trim(row.price));
+  Names prices;
+  for (const auto& row : table.rows) {
     orders.insert(Calendar::order_of(row.time));
-    marks.insert(decimal_mark_of(row.price));
+    prices.push_back(row.price);
   }
   orders.erase(DateOrder::unknown);
-  marks.erase(0);
-  const auto has_comma = [](const PriceRow& row) { return contains(row.price, ","); };
-  if (marks.size() != 1)
-    marks = {header->separator != ',' && std::ranges::any_of(rows, has_comma) ? ',' : '.'};
-
+  const char mark = decimal_mark_among(prices, table.separator);
   PricePoints points;
-  for (const auto& row : rows) {
+  for (const auto& row : table.rows) {
     try {
       const Millis time = calendar.parse(row.time, orders.size() == 1 ? *orders.begin() : DateOrder::unknown);
-      points[time] = price_in(row.price, *marks.begin());
+      points[time] = price_in(row.price, mark);
     } catch (const Failure& failure) {
       throw Failure("{}:{}: {}", name, row.line, failure.what());
     }
-  }
-  return points;
-}
-
-PricePoints read_aws(std::string_view text, const policy::PriceFeed& feed, const Calendar& calendar) {
-  const auto reply = nlohmann::json::parse(text);
-  std::vector<const nlohmann::json*> entries;
-  for (const auto& entry : reply.at("SpotPriceHistory")) entries.push_back(&entry);
-  for (const auto& [field, key, wanted] : {std::tuple("InstanceType", "instance_type", feed.instance_type),
-                                           std::tuple("AvailabilityZone", "zone", feed.zone),
-                                           std::tuple("ProductDescription", "product", feed.product)}) {
-    std::set<std::string> found;
-    std::erase_if(entries, [&, field = field, &wanted = wanted](const nlohmann::json* entry) {
-      return *found.insert(entry->value(field, "")).first != wanted && !wanted.empty();
-    });
-    if (!found.empty() && (wanted.empty() ? found.size() > 1 : entries.empty())) {
-      throw Failure("set `{}` to one of {}", key, excerpt(join({found.begin(), found.end()}, ", ")));
-    }
-  }
-  PricePoints points;
-  for (const auto* entry : entries) {
-    const auto& price = entry->at("SpotPrice");
-    points[calendar.parse(entry->at("Timestamp").get<std::string>())] =
-        parse_price(price.is_number() ? price.dump() : price.get<std::string>());
   }
   return points;
 }
@@ -155,12 +118,16 @@ PricePoints read_prices(std::string_view text, const std::string& name, const po
   if (text.size() > max_price_bytes) throw Failure("{}:1: it is larger than 32MiB", name);
   text = without_bom(text);
   if (text.contains('\0')) throw Failure("{}:1: it is not UTF-8 text; save it as CSV UTF-8", name);
-  if (!trim(text).starts_with('{')) return read_csv(text, name, calendar);
+  const bool is_json = trim(text).starts_with('{');
+  const bool is_from_aws = is_json || contains(text, "SPOTPRICEHISTORY\t");
+  PriceTable table = is_from_aws ? PriceTable() : read_csv(text, name);
   try {
-    return read_aws(text, feed, calendar);
+    if (is_from_aws) table = is_json ? read_aws_json(text) : read_aws_text(text);
+    keep_one_series(table.rows, feed);
   } catch (const std::exception& error) {
     throw Failure("{}:1: {}", name, excerpt(error.what(), 300));
   }
+  return points_of(table, name, calendar);
 }
 
 }  // namespace ebb::cost

@@ -33,7 +33,14 @@ class Portions {
       };
       return up_to(after) - up_to(before);
     };
-    return {{}, 0, portion(whole_.idle), portion(whole_.boot), 0, whole_.final, whole_.estimated};
+    return {{},
+            0,
+            portion(whole_.idle),
+            portion(whole_.boot),
+            0,
+            whole_.final,
+            whole_.estimated,
+            portion(whole_.unused)};
   }
 
  private:
@@ -80,6 +87,7 @@ void Row::add(const Row& other) {
   busy += other.busy;
   idle += other.idle;
   boot += other.boot;
+  unused += other.unused;
   seconds += other.seconds;
   final = final && other.final;
   estimated = estimated || other.estimated;
@@ -212,6 +220,7 @@ void Tally::add_slice(const Life& life, const History& prices, Millis from, Mill
     rest.busy = left;
   else
     (phase == Phase::boot ? rest.boot : rest.idle) = left;
+  if (!running_.empty()) rest.unused = rest.idle;
   if (by_work_) rest.seconds *= static_cast<double>(divisor - shares) / whole_share;
   if (!by_work_ || shares < whole_share || left > 0) book({life, nullptr, phase, from}, rest);
 }

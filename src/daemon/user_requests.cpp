@@ -74,7 +74,8 @@ io::Task<io::Json> own_costs(const Daemon* daemon, std::string user, cost::Query
                                {"boot", to_amount(row.boot)},
                                {"seconds", row.seconds},
                                {"final", row.final},
-                               {"estimated", row.estimated}});
+                               {"estimated", row.estimated},
+                               {"unused", to_amount(row.unused)}});
   };
   co_await io::on_another_thread(read);
   co_return reply;

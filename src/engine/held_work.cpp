@@ -68,7 +68,7 @@ void HeldWork::warn_owner(const Fleet& fleet, Pass& pass) {
   for (std::size_t i = 0; i < pass.plan.demand.size(); ++i) {
     const std::string cause = explain::why_held_back(situation, pass.plan, i);
     // To have all the workers that it may is no news to a cluster.
-    if (cause.empty() || situation.retiring ||
+    if (cause.empty() || situation.retiring || pass.plan.demand[i].on_starting > 0 ||
         (pass.plan.demand[i].obstacle == plan::Obstacle::pool_max && situation.limits.max > 0))
       continue;
     if (!timers.await(situation.experience.waiting[i].since + wait_worth_a_warning) ||

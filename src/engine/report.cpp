@@ -12,6 +12,7 @@ std::string why_alive(const Pass& pass, std::size_t index, Instant until) {
   const Worker& worker = *pass.workers[index];
   plan::Reason reason{pass.statuses[index].why};
   if (reason.cause == plan::Cause::drain_refused) reason.detail = worker.refusal->latest.why;
+  if (reason.cause == plan::Cause::kept_for_job_ahead) reason.detail = pass.plan.verdicts[index].kept_for;
   if (reason.cause == plan::Cause::kept_for_forecast)
     reason.detail =
         explain::case_for_reserve(pass.situation, pass.plan, pass.situation.index_of(worker.rules));

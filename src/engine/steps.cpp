@@ -87,6 +87,8 @@ class NextStep {
     if (verdict_.kept != Cause::none) return verdict_.kept;
     if (worker_.holds_results() && !await_taker_of_results()) return why_results_stay();
 
+    if (verdict_.has_no_use && timers_.await(worker_.requested_at + worker_.minimum))
+      return drain({Cause::no_use_ahead});
     // A forecast has had its say, so only time that is paid for anyway is left.
     const policy::ScaleDown& rules = worker_.rules->scale_down;
     status_.until = rules.wait_weight ? worker_.requested_at + worker_.minimum

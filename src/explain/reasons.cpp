@@ -10,6 +10,10 @@ std::string words(const plan::Reason& reason) {
   static const std::map<plan::Cause, const char*> plain{
       {for_work, "for waiting jobs"},
       {for_guess, "or whichever nodes the scheduler picks, for waiting jobs"},
+      {for_tasks_ahead, "for tasks that should be ready once they are up"},
+      {no_use_ahead, "the graph has no use for it any time soon"},
+      {kept_for_tasks_ahead, "kept for tasks that should be ready soon"},
+      {kept_for_next_graph, "kept for the next graph"},
       {for_admin, "at an admin's request"},
       {for_reservation, "for a reservation"},
       {for_replacement, "to replace another"},
@@ -89,6 +93,10 @@ std::string words(const plan::Reason& reason) {
       return "for " + reason.detail;
     case for_spare:
       return fmt::format("to keep {} spare", reason.count);
+    case for_job_ahead:
+      return fmt::format("for {}, which should soon be able to begin", reason.detail);
+    case kept_for_job_ahead:
+      return fmt::format("kept for {}, which should soon be able to begin", reason.detail);
     case for_forecast:
       return "ahead of need: " + reason.detail;
     case idle_too_long:

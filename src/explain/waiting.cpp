@@ -88,6 +88,8 @@ std::string obstacle_in_words(const Situation& situation, std::size_t demand, Ob
       return label_of(tightest_budget(situation)) + " allows no more workers";
     case Obstacle::pool_max:
       return fmt::format("the pool is at its max of {}", situation.limits.max);
+    case Obstacle::too_brief:
+      return "the running workers should be done with them before another could join";
     case Obstacle::per_minute:
       return "starts wait for scale_up.per_minute, or for a provider that throttles";
     case Obstacle::scheduler: {
@@ -156,7 +158,7 @@ std::string why_held_back(const Situation& situation, const plan::Plan& plan, st
   const plan::DemandStatus& status = plan.demand[index];
   if (status.stuck > 0) return "it needs something that ebb cannot see, so no worker is started for it";
   if (status.obstacle == backing_off) return "starts are failing, and are tried again";
-  constexpr std::array passing{none, no_node, unready, per_minute, grace, scheduler};
+  constexpr std::array passing{none, no_node, unready, per_minute, grace, too_brief, scheduler};
   return std::ranges::contains(passing, status.obstacle)
              ? ""
              : obstacle_in_words(situation, index, status.obstacle);

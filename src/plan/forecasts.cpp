@@ -33,7 +33,8 @@ void follow_forecast(const Situation& situation, std::size_t shape, Draft& draft
   const double wait_weight = rules.scale_down.wait_weight.value_or(0);
   const forecast::Forecast& forecast = *situation.shapes[shape].forecast;
   std::vector<Verdict*> idle = unclaimed(draft.plan);
-  std::erase_if(idle, [&](const Verdict* verdict) { return verdict->worker->shape != &rules; });
+  std::erase_if(
+      idle, [&](const Verdict* verdict) { return verdict->worker->shape != &rules || verdict->has_no_use; });
   int load = situation.shapes[shape].resting;
   int free = static_cast<int>(idle.size());
   for (const auto& verdict : draft.plan.verdicts) {

@@ -33,7 +33,7 @@ Plan NodePlanner::make() && {
   find_off_nodes();
   find_jobs();
   serve_scheduler();
-  draft_ = follow_forecasts(situation_, add_reserve(situation_, std::move(draft_)));
+  draft_ = follow_forecasts(situation_, add_reserve(situation_, expect_jobs(situation_, std::move(draft_))));
   finish();
   plan_.search = std::move(search_);
   return std::move(plan_);
@@ -308,7 +308,9 @@ void NodePlanner::finish() {
     if (bin.used) continue;
     const std::size_t shape = draft_.problem.offers[bin.offer].shape;
     const auto group = std::ranges::find_if(groups_, [&](const OffNodes& each) {
-      return each.offer->shape == shape && each.offer->closed == Obstacle::none && !each.nodes.empty();
+      const bool suits =
+          bin.expected.empty() ? each.offer->shape == shape : each.offer == &draft_.problem.offers[bin.offer];
+      return suits && each.offer->closed == Obstacle::none && !each.nodes.empty();
     });
     if (group == groups_.end() || !left_.rate.admits(shape)) continue;
     const Member* node = group->nodes.front();

@@ -22,20 +22,6 @@ void consume(Resources& free, const Need& need, int pieces) {
   if (need.exclusive) free.millicores = 0;
 }
 
-void open_bin(const PackingProblem& problem, Packing& packing, std::size_t index) {
-  const Offer& offer = problem.offers[index];
-  packing.bins.push_back({.name = {}, .free = offer.size, .offer = index});
-  packing.room.take(offer);
-  packing.price += offer.price;
-}
-
-void close_last_bin(const PackingProblem& problem, Packing& packing) {
-  const Offer& offer = problem.offers[packing.bins.back().offer];
-  packing.room.take(offer, -1);
-  packing.price -= offer.price;
-  packing.bins.pop_back();
-}
-
 // The pieces of one part that are still to be placed.
 struct Load {
   const Want* want;
@@ -276,6 +262,20 @@ bool serves_as_much(const Packing& packing, const Packing& other) {
 }
 
 }  // namespace
+
+void open_bin(const PackingProblem& problem, Packing& packing, std::size_t index) {
+  const Offer& offer = problem.offers[index];
+  packing.bins.push_back({.name = {}, .free = offer.size, .offer = index});
+  packing.room.take(offer);
+  packing.price += offer.price;
+}
+
+void close_last_bin(const PackingProblem& problem, Packing& packing) {
+  const Offer& offer = problem.offers[packing.bins.back().offer];
+  packing.room.take(offer, -1);
+  packing.price -= offer.price;
+  packing.bins.pop_back();
+}
 
 Obstacle obstacle_to(const Offer& offer, const Room& room) {
   if (offer.closed == Obstacle::unready) return offer.closed;

@@ -23,6 +23,7 @@ struct Bin {
   std::size_t offer = 0;
   std::size_t gang = 0;         // the last job of several pieces placed here
   Cause purpose = Cause::none;  // of an empty one, unless that is the pool's reserve
+  std::string_view expected{};  // the job that it is for
 };
 
 // Workers that could be started.
@@ -89,6 +90,8 @@ struct Packing {
 Packing pack(const PackingProblem& problem);
 // What keeps one more worker of the offer from starting.
 Obstacle obstacle_to(const Offer& offer, const Room& room);
+void open_bin(const PackingProblem& problem, Packing& packing, std::size_t index);
+void close_last_bin(const PackingProblem& problem, Packing& packing);
 // Of those that the limits allow.
 std::optional<std::size_t> cheapest_offer(const PackingProblem& problem, const Packing& packing,
                                           const policy::Shape* only = nullptr);

@@ -37,7 +37,8 @@ Plan make_plan(const Situation& situation) {
 
   Draft draft = list_offers(situation, std::move(plan));
   if (picks_nodes) return plan_nodes(situation, std::move(draft));
-  draft = follow_forecasts(situation, add_reserve(situation, place_work(situation, std::move(draft))));
+  draft = follow_forecasts(
+      situation, add_reserve(situation, follow_graph(situation, place_work(situation, std::move(draft)))));
   return keep_result_taker(situation, start_new_bins(situation, std::move(draft)));
 }
 

@@ -20,7 +20,8 @@ struct Draft {
     return std::span(packing.bins).subspan(problem.bins.size());
   }
   [[nodiscard]] Reason reason_for(const Bin& bin) const {
-    return bin.purpose != Cause::none ? Reason{bin.purpose} : reserve_reason;
+    return bin.purpose != Cause::none ? Reason{.cause = bin.purpose, .detail = std::string(bin.expected)}
+                                      : reserve_reason;
   }
 };
 
@@ -30,6 +31,10 @@ Plan retire(const Situation& situation, Plan plan);
 Draft list_offers(const Situation& situation, Plan plan);
 // Packs the demand onto free and booting capacity, and opens the cheapest new workers for the rest.
 Draft place_work(const Situation& situation, Draft draft);
+// Fits the workers to the graph: no starts for work that is about to end, and enough for what comes next.
+Draft follow_graph(const Situation& situation, Draft draft);
+// Keeps or adds nodes for the jobs that should be able to begin within a boot.
+Draft expect_jobs(const Situation& situation, Draft draft);
 // Keeps or adds the workers that `min`, `spare` and the scheduler's floor ask for.
 Draft add_reserve(const Situation& situation, Draft draft);
 // The same for the shapes with `grace: auto`.

@@ -192,6 +192,7 @@ void read_limits(Section& section, Pool& pool) {
     if (max && *value > *max) section[key].error(fmt::format("{} is above max, {}", *value, *max));
   }
   pool.schedule = read_schedule(section["schedule"], pool);
+  pool.looks_ahead = section["look_ahead"].boolean().value_or(pool.looks_ahead);
   pool.max_age = section["max_age"].duration_or_never(std::nullopt, 1s);
 }
 

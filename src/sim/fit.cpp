@@ -34,7 +34,9 @@ std::vector<Kind> kinds_of(const SimulatedPool& simulated) {
   for (const auto& shape : simulated.pool.shapes) {
     Resources& size = kinds.emplace_back(Kind{shape.name, {shape.size.millicores, shape.size.memory}}).size;
     if (size.memory == 0) size.memory = boundless_memory;
-    if (shape.size.amount("gpu") > 0) size.named["gpu"] = shape.size.amount("gpu");
+    for (const auto& [name, amount] : shape.size.named) {
+      if (name.starts_with("gpu")) size.named[name] = amount;
+    }
   }
   return kinds;
 }
@@ -50,7 +52,7 @@ std::int64_t capacity_of(const SimulatedPool& simulated) {
   return std::llround(std::min(all, largest * max));
 }
 
-std::optional<Request> request_of(const Job& job, const SimulatedPool& simulated,
+std::optional<Request> request_of(const Job& job, const Trace& trace, const SimulatedPool& simulated,
                                   const std::vector<Kind>& kinds, bool exclusive) {
   const auto cut_into = [&](int pieces) {
     Request request{{(job.processors + pieces - 1) / pieces * one_core}, pieces};
@@ -58,6 +60,11 @@ std::optional<Request> request_of(const Job& job, const SimulatedPool& simulated
     if (exclusive) return request;
     request.piece.memory = job.memory / pieces;
     if (job.gpus > 0) request.piece.named["gpu"] = static_cast<double>(job.gpus) / pieces;
+    if (job.gpu_type < 0) return request;
+    // Where no shape is known to have that kind, any will do.
+    const std::string type = "gpu:" + trace.gpu_types[static_cast<std::size_t>(job.gpu_type)];
+    if (std::ranges::any_of(kinds, [&](const Kind& kind) { return kind.size.amount(type) > 0; }))
+      request.piece.named[type] = request.piece.named["gpu"];
     return request;
   };
   if (job.nodes > 0 && !exclusive) {

@@ -10,14 +10,31 @@ constexpr std::size_t most_samples = 600;
 Meter::Meter(const SimulatedPool& simulated, Moment start)
     : simulated_(simulated), start_(start), now_(start.instant), by_shape_(simulated.prices.size()) {
   outcome_.timeline.began = start.wall;
+  outcome_.hours_at_count.resize(by_shape_.size());
 }
 
-void Meter::run_until(Instant time, int busy, double waiting) {
+void Meter::run_until(Instant time, const std::vector<KindUse>& use, double waiting) {
   const double hours = to_seconds(time - now_) / 3600;
+  int busy = 0;
+  for (std::size_t shape = 0; shape < by_shape_.size(); ++shape) {
+    const int workers = by_shape_[shape];
+    if (workers == 0) continue;
+    const Money of_one = simulated_.prices[shape].cost(millis(now_), millis(time));
+    const double price = to_amount(of_one);
+    const double working = static_cast<double>(use[shape].working_millicores) /
+                           static_cast<double>(simulated_.pool.shapes[shape].size.millicores);
+    outcome_.cost += to_amount(workers * of_one);
+    outcome_.split.work += working * price;
+    outcome_.split.unused += (use[shape].busy - working) * price;
+    outcome_.split.idle += (use[shape].up - use[shape].busy) * price;
+    outcome_.split.boot += (workers - use[shape].up) * price;
+    auto& at_count = outcome_.hours_at_count[shape];
+    at_count.resize(std::max(at_count.size(), static_cast<std::size_t>(workers) + 1));
+    at_count[static_cast<std::size_t>(workers)] += hours;
+    busy += use[shape].busy;
+  }
   outcome_.used_hours += busy * hours;
   outcome_.wasted_hours += (workers_ - busy) * hours;
-  for (std::size_t shape = 0; shape < by_shape_.size(); ++shape)
-    outcome_.cost += to_amount(by_shape_[shape] * simulated_.prices[shape].cost(millis(now_), millis(time)));
   sample(time, {static_cast<double>(workers_), busy + waiting});
   now_ = time;
 }
@@ -56,7 +73,9 @@ void Meter::stopped(std::size_t shape, Instant started_at) {
   const Instant paid_until = started_at + simulated_.pool.shapes[shape].min_billed;
   if (paid_until <= now_) return;
   outcome_.wasted_hours += to_seconds(paid_until - now_) / 3600;
-  outcome_.cost += to_amount(simulated_.prices[shape].cost(millis(now_), millis(paid_until)));
+  const double rest = to_amount(simulated_.prices[shape].cost(millis(now_), millis(paid_until)));
+  outcome_.cost += rest;
+  outcome_.split.idle += rest;
 }
 
 Outcome Meter::read() && {

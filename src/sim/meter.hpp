@@ -2,6 +2,7 @@
 
 #include "ebb/cost/calendar.hpp"
 #include "ebb/sim/replay.hpp"
+#include "sim/scheduler.hpp"
 
 namespace ebb::sim {
 
@@ -11,7 +12,7 @@ class Meter {
   Meter(const SimulatedPool& simulated, Moment start);
 
   // `waiting` is in workers.
-  void run_until(Instant time, int busy, double waiting);
+  void run_until(Instant time, const std::vector<KindUse>& use, double waiting);
   void started(std::size_t shape);
   void stopped(std::size_t shape, Instant started_at);
 

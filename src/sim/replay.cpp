@@ -26,7 +26,7 @@ constexpr std::size_t jobs_between_reports = 4096;
 class Replay {
  public:
   Replay(const Trace& trace, const SimulatedPool& simulated, const Setup& setup)
-      : jobs_(trace.jobs),
+      : trace_(trace),
         simulated_(simulated),
         setup_(setup),
         start_{{}, WallTime(jobs_.empty() ? 0ms : jobs_.front().submitted * 1ms)},
@@ -42,7 +42,7 @@ class Replay {
     for (Instant next = now_; next != never; next = next_event()) {
       if (next > Instant{} + longest_replay)
         throw Failure("the jobs would take this pool more than a century");
-      meter_.run_until(next, scheduler_.busy_nodes(),
+      meter_.run_until(next, scheduler_.use(),
                        static_cast<double>(scheduler_.waiting_millicores()) / largest_);
       now_ = next;
       const bool has_news = now_ == Instant{} || next_change() <= now_;
@@ -88,7 +88,7 @@ class Replay {
   void submit_jobs() {
     while (next_submit() <= now_) {
       const Job& job = jobs_[submitted_++];
-      if (const auto request = request_of(job, simulated_, scheduler_.kinds(), setup_.exclusive)) {
+      if (const auto request = request_of(job, trace_, simulated_, scheduler_.kinds(), setup_.exclusive)) {
         scheduler_.submit(*request, job.length * 1ms, now_);
       } else {
         ++too_large_;
@@ -189,7 +189,8 @@ class Replay {
     return outcome;
   }
 
-  const std::vector<Job>& jobs_;
+  const Trace& trace_;
+  const std::vector<Job>& jobs_ = trace_.jobs;
   const SimulatedPool& simulated_;
   const Setup& setup_;
   Moment start_;

@@ -1,5 +1,6 @@
 // What `sacct --parsable2` prints, also after a spreadsheet has saved it.
 #include <algorithm>
+#include <ranges>
 
 #include <boost/tokenizer.hpp>
 
@@ -112,6 +113,14 @@ class Sacct : public Format {
                 amount_of(cpus_, "cpu")};
     job.nodes = amount_of(nodes_, "node");
     job.gpus = amount_in(tracked(first_of(tres_), "gres/gpu"));
+    for (const auto entry : split(first_of(tres_), ',')) {
+      const auto sides = split(entry, '=');
+      if (!entry.starts_with("gres/gpu:") || sides.size() != 2) continue;
+      job.gpu_type = sides[0].substr(sides[0].find(':') + 1);
+      job.gpus = std::max(job.gpus, amount_in(sides[1]));
+    }
+    if (!arrival.empty() && !start_.empty())
+      job.waited = std::max(0.0, time_in(first_of(start_)) - job.submitted);
     job.memory = memory_of(job);
     add_job(job, trace);
     return true;
@@ -253,7 +262,47 @@ class Sacct : public Format {
   bool may_postpone_ = true;
 };
 
+// Cuts each line at the gaps between the dashes, and reads it as if it had separators.
+class SacctTable : public Format {
+ public:
+  SacctTable(std::string_view header, std::string_view dashes, const std::string& timezone) {
+    for (const auto run : words(dashes)) columns_.emplace_back(run.data() - dashes.data(), run.size());
+    names_ = column_names(separated(header), '\t');
+    rows_ = sacct_from(separated(header), timezone);
+  }
+
+  [[nodiscard]] bool is_sacct() const { return rows_ != nullptr; }
+  void all_rows_seen() override { rows_->all_rows_seen(); }
+
+  bool read(std::string_view line, Trace& trace) override {
+    const std::string row = separated(line);
+    for (const auto& [name, cell] : std::views::zip(names_, split(row, '\t'))) {
+      if (cell.ends_with('+') && (name.ends_with("tres") || name == "elapsed"))
+        throw Failure("sacct has cut the column {} short; add --parsable2", name);
+    }
+    return line.starts_with("---") || rows_->read(row, trace);
+  }
+
+ private:
+  [[nodiscard]] std::string separated(std::string_view line) const {
+    Names cells;
+    for (const auto& [start, width] : columns_)
+      cells.emplace_back(trim(line.substr(std::min(start, line.size()), width)));
+    return join(cells, "\t");
+  }
+
+  std::vector<std::pair<std::size_t, std::size_t>> columns_;
+  Names names_;
+  std::unique_ptr<Format> rows_;
+};
+
 }  // namespace
+
+std::unique_ptr<Format> sacct_table_from(std::string_view header, std::string_view dashes,
+                                         const std::string& timezone) {
+  auto table = std::make_unique<SacctTable>(header, dashes, timezone);
+  return table->is_sacct() ? std::move(table) : nullptr;
+}
 
 std::unique_ptr<Format> sacct_from(std::string_view header, const std::string& timezone) {
   const Names telling{"jobid",   "jobidraw",   "submit", "eligible", "start",    "end",
@@ -263,8 +312,7 @@ std::unique_ptr<Format> sacct_from(std::string_view header, const std::string& t
     if (std::ranges::count_if(names, [&](const std::string& name) { return contains(telling, name); }) >= 2)
       return std::make_unique<Sacct>(std::move(names), separator, timezone);
   }
-  if (const auto padded = words(header); padded.size() > 2 && padded[0] == "JobID")
-    throw Failure("this is sacct's table for reading; add --parsable2");
+
   return nullptr;
 }
 

@@ -29,10 +29,13 @@ void Scheduler::change(Node& node, const Change& apply) {
   Member& member = node.member;
   if (node.is_linked()) free_millicores_ -= member.free.millicores;
   node.unlink();
-  const auto works = [&] { return int{node.jobs > std::ssize(node.bookings)}; };
-  busy_nodes_ -= works();
+  const auto count = [&, &use = use_[*member.kind]](int sign) {
+    use.up += sign * int{member.joined};
+    use.busy += sign * int{node.jobs > std::ssize(node.bookings)};
+  };
+  count(-1);
   apply();
-  busy_nodes_ += works();
+  count(1);
   member.busy = node.jobs > 0;
   member.awaited = !node.bookings.empty();
   if (Shelf* shelf = shelf_for(member)) {
@@ -89,7 +92,7 @@ void Scheduler::requeue(Node& node) {
     Booking* booking = node.bookings.back();
     for (const auto& piece : booking->job.pieces)
       change(*piece.first, [&] { std::erase(piece.first->bookings, booking); });
-    end(booking->job);
+    release(booking->job);
     queue_.push_front({"job " + std::to_string(++submitted_),
                        booking->job.request,
                        booking->submitted_at,
@@ -201,7 +204,8 @@ bool Scheduler::start(Batch& batch, Instant now) {
 
 void Scheduler::begin(Booking& booking, Instant now) {
   for (const auto& [node, count] : booking.job.pieces) {
-    busy_nodes_ += int{node->jobs == std::ssize(node->bookings)};
+    use_[*node->member.kind].busy += int{node->jobs == std::ssize(node->bookings)};
+    use_[*node->member.kind].working_millicores += count * booking.job.request.piece.millicores;
     std::erase(node->bookings, &booking);
     node->member.awaited = !node->bookings.empty();
   }
@@ -213,6 +217,12 @@ void Scheduler::begin(Booking& booking, Instant now) {
 }
 
 void Scheduler::end(const Running& job) {
+  for (const auto& [node, count] : job.pieces)
+    use_[*node->member.kind].working_millicores -= count * job.request.piece.millicores;
+  release(job);
+}
+
+void Scheduler::release(const Running& job) {
   running_millicores_ -= job.request.millicores();
   for (const auto& [node, count] : job.pieces) {
     change(*node, [&, node = node, count = count] {

@@ -31,6 +31,13 @@ enum class Binding : std::uint8_t {
   to_off,      // and also to nodes that are off and not closed, which the scheduler then wants up
 };
 
+// What the nodes of one kind are doing.
+struct KindUse {
+  int up = 0;
+  int busy = 0;
+  std::int64_t working_millicores = 0;
+};
+
 // A batch scheduler in virtual time. Jobs start in the order of their submits, and one that does not fit lets
 // later ones pass. A job fills busy workers first, and then takes those that were used last.
 class Scheduler {
@@ -74,7 +81,7 @@ class Scheduler {
 
   [[nodiscard]] const std::vector<Kind>& kinds() const { return kinds_; }
   [[nodiscard]] const auto& nodes() const { return nodes_; }
-  [[nodiscard]] int busy_nodes() const { return busy_nodes_; }
+  [[nodiscard]] const std::vector<KindUse>& use() const { return use_; }
   [[nodiscard]] std::int64_t waiting_jobs() const { return waiting_jobs_; }
   [[nodiscard]] std::int64_t waiting_millicores() const { return waiting_millicores_; }
   // In seconds, of each job that has started.
@@ -114,6 +121,7 @@ class Scheduler {
   bool start(Batch& batch, Instant now);
   void begin(Booking& booking, Instant now);
   void end(const Running& job);
+  void release(const Running& job);
   [[nodiscard]] Names plan_for(const Request& request) const;
   Shelf* shelf_for(const Member& member);
 
@@ -138,7 +146,7 @@ class Scheduler {
   std::int64_t waiting_millicores_ = 0;
   std::int64_t free_millicores_ = 0;
   std::int64_t running_millicores_ = 0;
-  int busy_nodes_ = 0;
+  std::vector<KindUse> use_ = std::vector<KindUse>(kinds_.size());
 };
 
 }  // namespace ebb::sim

@@ -38,8 +38,15 @@ class Memory {
 Resources size_of(const policy::Pool& pool, const policy::Shape& shape, Memory& memory) {
   Resources size = shape.size;
   if (shape.gpus > 0) size.named["gpu"] = shape.gpus;
+  // The kind of its GPUs is among its features, or in its name, unless the scheduler has told it.
+  for (const auto& type : shape.features) size.named["gpu:" + type] = shape.gpus;
+  for (const auto type : split(shape.name, '-')) size.named[fmt::format("gpu:{}", type)] = shape.gpus;
+  std::erase_if(size.named, [](const auto& entry) { return entry.second == 0; });
+  auto stored = size.millicores == 0 || (shape.gpus > 0 && !shape.nodes.empty())
+                    ? memory.size(pool.name, shape.name)
+                    : std::nullopt;
+  if (size.millicores > 0 && stored) size.named.merge(stored->named);
   if (size.millicores > 0) return size;
-  auto stored = memory.size(pool.name, shape.name);
   if (!stored) {
     throw Failure(
         "the size of shape {} is neither in the policy nor in {}; give it `cores` and `memory`, or let the "
@@ -118,10 +125,15 @@ Trace read_ledger(const std::filesystem::path& file, const SimulatedPool& simula
       skip(trace, "ran on a shape that the pool no longer has");
     } else {
       const double cores = work.share * static_cast<double>(shape->size.millicores) / one_core;
-      add_job(
-          {static_cast<double>(work.submitted) / 1000, static_cast<double>(*work.ended - work.began) / 1000,
-           std::max<double>(work.workers, std::round(cores)), 0, static_cast<double>(work.workers)},
-          trace);
+      add_job({static_cast<double>(work.submitted) / 1000,
+               static_cast<double>(*work.ended - work.began) / 1000,
+               std::max<double>(work.workers, std::round(cores)),
+               0,
+               static_cast<double>(work.workers),
+               0,
+               {},
+               static_cast<double>(work.began - work.submitted) / 1000},
+              trace);
     }
   });
   return trace;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <future>
 #include <mutex>
 #include <span>
+
+#include "sim/parallel.hpp"
+#include "sim/search.hpp"
 
 namespace ebb::sim {
 namespace {
@@ -27,20 +29,12 @@ class Sweeper {
         on_trial_(std::move(on_trial)) {}
 
   void run(std::span<Trial> trials) {
-    std::atomic<std::size_t> next = 0;
-    const auto work = [&] {
-      for (std::size_t i = next++; i < trials.size(); i = next++) run(trials[i]);
-    };
-    std::vector<std::future<void>> threads(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
-    for (auto& thread : threads) thread = std::async(std::launch::async, work);
-    for (auto& thread : threads) thread.get();
+    for_each_at_once(trials, [this](Trial& trial) { run(trial); });
   }
 
  private:
   void run(Trial& trial) {
-    SimulatedPool simulated = simulated_;
-    for (auto& shape : simulated.pool.shapes) shape.scale_down = trial.rule.value_or(shape.scale_down);
-    trial.outcome = replay(trace_, simulated, setup_);
+    trial.outcome = replay(trace_, trial.rule ? with_rule(simulated_, *trial.rule) : simulated_, setup_);
     const std::scoped_lock lock(reporting_);
     on_trial_();
   }

@@ -10,6 +10,7 @@ namespace {
 
 enum Field : std::uint8_t {
   submit_time = 1,
+  wait_time = 2,
   run_time = 3,
   allocated_processors = 4,
   used_kilobytes = 6,
@@ -54,8 +55,14 @@ class Swf : public Format {
     } else if (row[run_time] > 0 && row[allocated_processors] <= 0) {
       skip(trace, "were given no processors");
     } else {
-      add_job({epoch_ + row[submit_time], row[run_time], row[allocated_processors],
-               1024 * known(requested_kilobytes, used_kilobytes) * row[allocated_processors]},
+      add_job({epoch_ + row[submit_time],
+               row[run_time],
+               row[allocated_processors],
+               1024 * known(requested_kilobytes, used_kilobytes) * row[allocated_processors],
+               0,
+               0,
+               {},
+               row[wait_time]},
               trace);
     }
     return true;

@@ -14,6 +14,7 @@ namespace {
 
 // Lines that are neither comments nor of any format, such as a title, before the file is given up on.
 constexpr int longest_preamble = 20;
+constexpr std::size_t largest_json = std::size_t{1} << 30;
 constexpr double year_2100 = 4'102'444'800;
 constexpr double a_year = 366 * 86400;
 
@@ -25,6 +26,13 @@ class Reader {
   void feed(std::string_view bytes) {
     if (bytes.contains('\0'))
       throw Failure("{}: it is not UTF-8 text, nor gzipped text, nor a database of ebb's", name_);
+    if (number_ == 0 && line_.empty() && json_.empty() && trim(without_bom(bytes)).starts_with('{'))
+      json_ = " ";
+    if (!json_.empty()) {
+      if (json_.append(bytes).size() > largest_json)
+        throw Failure("{}: as JSON it may hold 1GiB; use sacct --parsable2", name_);
+      return;
+    }
     while (!bytes.empty()) {
       const auto* end =
           std::ranges::find_if(bytes, [](char letter) { return letter == '\n' || letter == '\r'; });
@@ -41,8 +49,12 @@ class Reader {
 
   Trace finish() && {
     if (!line_.empty()) take_line(false);
-    if (!format_) refuse();
-    format_->all_rows_seen();
+    if (!json_.empty())
+      located(1, "", [&] { read_sacct_json(without_bom(trim(json_)), trace_); });
+    else if (!format_)
+      refuse();
+    else
+      format_->all_rows_seen();
     for (const auto& [number, line] : postponed_)
       located(number, "", [&, &line = line] { format_->read(line, trace_); });
     std::ranges::stable_sort(trace_.jobs, {}, &Job::submitted);
@@ -91,7 +103,10 @@ class Reader {
   // Looks for the format. Returns whether this line is the first row of data.
   bool begins_rows(std::string_view line) {
     format_ = sacct_from(line, options_.timezone);
+    if (!format_ && line.starts_with("---"))
+      format_ = sacct_table_from(line_before_, line, options_.timezone);
     if (format_) return false;
+    line_before_ = line;
     format_ = options_.columns.empty() ? swf_from(line, epoch_) : sacct_from(line, options_);
     if (format_) return true;
     if (preamble_++ == 0) first_words_ = excerpt(line, 40);
@@ -110,7 +125,7 @@ class Reader {
           name_);
     }
     throw Failure(
-        "{}: it is neither the Standard Workload Format nor the output of `sacct --parsable2`; it begins "
+        "{}: it is neither the Standard Workload Format nor sacct's output; it begins "
         "'{}'",
         name_, first_words_);
   }
@@ -127,9 +142,19 @@ class Reader {
   Millis epoch_ = 0;
   int preamble_ = 0;
   std::string first_words_;
+  std::string line_before_;
+  std::string json_;  // all of it, if it is that
   bool has_comments_ = false;
   bool has_bars_ = false;
 };
+
+int index_of_type(std::string_view gpu_type, Trace& trace) {
+  constexpr std::size_t most_types = 256;
+  const auto known = std::ranges::find(trace.gpu_types, gpu_type) - trace.gpu_types.begin();
+  if (gpu_type.empty() || known == most_types) return -1;
+  if (known == std::ssize(trace.gpu_types)) trace.gpu_types.emplace_back(gpu_type);
+  return static_cast<int>(known);
+}
 
 }  // namespace
 
@@ -148,9 +173,10 @@ void add_job(const Reading& job, Trace& trace) {
              !is_within(job.nodes, job.processors) || !is_within(job.gpus, 1e8)) {
     skip(trace, "have an impossible size");
   } else {
-    trace.jobs.push_back({std::llround(job.submitted * 1000), std::llround(job.length * 1000),
-                          std::llround(job.memory), static_cast<int>(std::ceil(job.processors)),
-                          static_cast<int>(job.nodes), static_cast<int>(job.gpus)});
+    trace.jobs.push_back(
+        {std::llround(job.submitted * 1000), std::llround(job.length * 1000), std::llround(job.memory),
+         static_cast<int>(std::ceil(job.processors)), static_cast<int>(job.nodes), static_cast<int>(job.gpus),
+         index_of_type(job.gpu_type, trace), static_cast<float>(std::clamp(job.waited, -1.0, a_year))});
   }
 }
 

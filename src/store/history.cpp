@@ -37,7 +37,11 @@ std::string shape_setting(const std::string& pool, const std::string& shape, std
 }
 
 std::string size_text(const Resources& size) {
-  return fmt::format("{} {} {}", size.millicores, size.memory, size.amount("gpu"));
+  std::string text = fmt::format("{} {} {}", size.millicores, size.memory, size.amount("gpu"));
+  for (const auto& [name, amount] : size.named) {
+    if (name.starts_with("gpu:")) text += fmt::format(" {} {}", name, amount);
+  }
+  return text;
 }
 
 std::optional<Resources> read_size(SQLite::Database& database, const std::string& pool,
@@ -49,6 +53,7 @@ std::optional<Resources> read_size(SQLite::Database& database, const std::string
   double gpus = 0;
   if (!(text >> size.millicores >> size.memory >> gpus) || size.millicores <= 0) return std::nullopt;
   if (gpus > 0) size.named["gpu"] = gpus;
+  for (std::string type; text >> type >> gpus;) size.named[type] = gpus;
   return size;
 }
 

@@ -9,6 +9,7 @@
 #include "backends/ec2/tags.hpp"
 #include "backends/slurm/client/command_output.hpp"
 #include "backends/slurm/client/json_output.hpp"
+#include "ebb/cost/price_list.hpp"
 #include "ebb/cost/price_text.hpp"
 #include "ebb/model/failure.hpp"
 #include "ebb/model/hostlist.hpp"
@@ -143,6 +144,11 @@ void prices(std::string_view text) {
     promise(price >= 0, "no price is negative");
 }
 
+void price_lists(std::string_view text) {
+  for (const auto& shape : cost::read_price_list(text, "list"))
+    promise(shape.price > 0 && shape.size.millicores > 0, "a machine has a price and cores");
+}
+
 void traces(std::string_view text) {
   for (const char* columns : {"", "JobID,Submit,Elapsed,NCPUS"}) {
     unless_refused([&] {
@@ -183,6 +189,7 @@ const std::map<std::string_view, void (*)(std::string_view)> targets{{"hostlist"
                                                                      {"dask_messages", dask_messages},
                                                                      {"ec2_replies", ec2_replies},
                                                                      {"prices", prices},
+                                                                     {"price_lists", price_lists},
                                                                      {"traces", traces},
                                                                      {"user_requests", user_requests}};
 

@@ -73,7 +73,7 @@ class GatewayCluster:
             "worker_memory": 1 << 28, "worker_memory_limit": 1 << 29,
             "cluster_max_workers": 2,
             "worker_extra_container_config": {"volumeMounts": worker["containers"][0]["volumeMounts"]},
-            "worker_extra_pod_config": {"volumes": worker["volumes"], "hostAliases": [{"ip": ip, "hostnames": [f"dask-{name}.{space.name}.svc"]}]},
+            "worker_extra_pod_config": {"terminationGracePeriodSeconds": 3, "volumes": worker["volumes"], "hostAliases": [{"ip": ip, "hostnames": [f"dask-{name}.{space.name}.svc"]}]},
         }
         space.patch("daskclusters.gateway.dask.org", name, {"spec": {"config": config}})
         ports = [{"name": "scheduler", "port": 8786}, {"name": "dashboard", "port": 8787}, {"name": "api", "port": 8788}]

@@ -61,8 +61,13 @@ Cluster::Cluster(Layout its_layout, const policy::Pool& pool, Instant now)
 Usage Cluster::usage() const {
   const bool holds_results = std::ranges::any_of(
       scheduler.nodes(), [](const auto& entry) { return entry.second->member.holds_results; });
-  return {scheduler.busy_nodes(), scheduler.waiting_jobs(), holds_results, has_client, true,
-          std::to_string(uses)};
+  return {
+      std::ranges::fold_left(scheduler.use() | std::views::transform(&sim::KindUse::busy), 0, std::plus()),
+      scheduler.waiting_jobs(),
+      holds_results,
+      has_client,
+      true,
+      std::to_string(uses)};
 }
 
 World::World(std::vector<PoolSpec> pools, std::uint64_t seed) : random_(seed) {

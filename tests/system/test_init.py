@@ -72,7 +72,14 @@ def test_slurm_with_the_sites_programs(ebb, slurm, folder):
     assert nodes == ["big-[1-2]", "big-[3-4]", "small-[1-16]"]
     slurm.submit("a", "--gres=gpu:a100:1")
     until(lambda: slurm.runs())
-    assert slurm.running() == ["big-3"]
+        assert slurm.running() == ["big-3"]
+
+
+def test_what_it_writes_for_slurm_can_be_replayed_at_once(ebb, slurm, folder):
+    ebb.policy_file.write_text(init().stdout.replace("# state_dir", "state_dir"))
+    jobs = "Submit|ElapsedRaw|AllocTRES\n1800000000|60|cpu=1,gres/gpu=1\n1800000000|60|cpu=1\n"
+    assert json.loads(ebb.run("simulate", "/dev/stdin", "--boot=1m", "--json", input=jobs))["jobs"] == 2
+
     slurm.finish("a")
     slurm.until_all_off()
 
@@ -93,7 +100,12 @@ def test_kubernetes(ebb, kubernetes, folder, monkeypatch):
     tenant = Tenant(space, "one").connect().give_worker_spec()
     monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     assert "forbidden" in init("--namespace", "kube-system", code=1).stderr
-    printed = init().stdout
+        printed = init().stdout
+    config = yaml.safe_load((folder / "kubeconfig").read_text())
+    (folder / "first").mkdir()
+    (first := folder / "first/config").write_text(yaml.safe_dump({"current-context": "lab", "contexts": config["contexts"]}))
+    monkeypatch.setenv("KUBECONFIG", f"{first}:{folder}/missing:{folder}/kubeconfig")
+    assert space.name in init().stdout
     monkeypatch.delenv("KUBECONFIG")
     assert printed == init("--kubeconfig", folder / "kubeconfig").stdout
     start(ebb, printed)

@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "check.hpp"
+#include "ebb/cost/price_list.hpp"
 #include "ebb/cost/price_text.hpp"
 #include "ebb/cost/tally.hpp"
 #include "property.hpp"
@@ -203,6 +204,50 @@ TEST_CASE("endless demand stays within the budget, booting workers included, and
   world.submit(1, 1h, {8 * one_core});
   world.run(1min);
   CHECK(std::pair(world.count("big"), world.count("small")) == std::pair(1, 0));
+}
+
+TEST_CASE("prices of several zones never mix") {
+  const std::string two_zones = "time,zone,price\n2026-01-01T00:00:00Z,north-a,1\n2026-01-01T00:10:00Z,north-b,9\n";
+  policy::PriceFeed feed;
+  CHECK_HAS(error_of([&] { prices_in(two_zones, feed); }), "set `zone` to one of north-a, north-b");
+  feed.zone = "north-a";
+  CHECK(prices_in(two_zones, feed) == prices_in("time,price\n2026-01-01T00:00:00Z,1"));
+  CHECK_HAS(error_of([&] { prices_in("time,price\n2026-01-01,1", feed); }), "the file has no such column");
+}
+
+TEST_CASE("prices as AWS's text, with a sum, or with a note of two lines") {
+  const std::string text =
+      GENERATE("SPOTPRICEHISTORY\tus-east-1a\tm5.large\tLinux/UNIX\t0.500000\t2026-01-01T00:00:00+00:00\n",
+               "SPOTPRICEHISTORY\tus-east-1a\tuse1-az1\tm5.large\tLinux/UNIX\t0.5\t2026-01-01T00:00:00Z\r\n",
+               "Time,Price\n2026-01-01T00:00:00Z,0.5\nTotal,0.5\n",
+               "time,note,price\n2026-01-01T00:00:00Z,\"one,\r\nand \"\"two\"\"\",0.5\n");
+  CHECK(prices_in(text) == prices_in("time,price\n2026-01-01T00:00:00Z,0.5"));
+}
+
+TEST_CASE("a price list, as people and the clouds' tools write it") {
+  const std::string text = GENERATE(
+      "name,cores,memory,price\nm5.large,2,8,0.096\n",
+      "\xef\xbb\xbfOur prices\r\n\r\nNAME;vCPUs;Memory;Price\r\nm5.large;2;8 GiB;0,096\r\n;;;\r\nTotal;2;;0,096\r\n",
+      "Name,API Name,Instance Memory,vCPUs,On Demand\nM5 Large,m5.large,8 GiB,2 vCPUs,$0.096 hourly\n"
+      "X,x.huge,1 GiB,1 vCPUs,unavailable\n",
+      "name\tguestCpus\tmemoryMb\tprice\nm5.large\t2\t8192\t0.096\n",
+      "\"FormatVersion\",\"v1.0\"\n\"TermType\",\"PricePerUnit\",\"Instance Type\",\"vCPU\",\"Memory\",\"Operating System\"\n"
+      "OnDemand,0.096,m5.large,2,8 GiB,Linux\nOnDemand,0.188,m5.large,2,8 GiB,Windows\nReserved,0.06,m5.large,2,8 GiB,Linux\n",
+      R"({"PriceList": [{"product": {"attributes": {"instanceType": "m5.large", "vcpu": "2", "memory": "8 GiB"}},
+        "terms": {"OnDemand": {"a": {"priceDimensions": {"b": {"pricePerUnit": {"USD": "0.0960000000"}}}}}}}]})");
+  const auto shapes = cost::read_price_list(text, "list");
+  REQUIRE(shapes.size() == 1);
+  CHECK(shapes[0].name == "m5.large");
+  CHECK(shapes[0].size == Resources{2 * one_core, 8192 * mebibyte});
+  CHECK(shapes[0].price == parse_price("0.096"));
+}
+
+TEST_CASE("a price list that cannot be trusted is refused at its line") {
+  const auto error_in = [](const char* text) { return error_of([&] { cost::read_price_list(text, "list"); }); };
+  CHECK_HAS(error_in("name,cores,price\na,2,1\na,2,3\n"), "list:3: a has a second price");
+  CHECK_HAS(error_in("name,cores,price\na,2,cheap\n"), "list:2: ");
+  CHECK_HAS(error_in("name,cores\na,2\n"), "price");
+  CHECK_HAS(error_in("{}"), "not what `aws pricing get-products` prints");
 }
 
 }  // namespace ebb::test

@@ -35,6 +35,16 @@ TEST_CASE("a broken template gives an error at its own line") {
   CHECK_HAS(errors_in_template("containers:\n- name: a\n  args: [{name}]"), ":3: put quotes around {name}");
 }
 
+TEST_CASE("a template is found where Dask's users keep it, and a variable that nothing expands is named") {
+  const std::string pod = "{spec: {containers: [{name: a, image: 'worker:${TAG}', args: [sh, -c, 'echo ${HOME}']}]}}";
+  for (const std::string& text :
+       {pod, "kind: Deployment\nspec: {template: " + pod + "}", "kind: DaskCluster\nspec: {worker: " + pod + "}",
+        "kind: DaskJob\nspec: {cluster: {spec: {worker: " + pod + "}}}", "kubernetes: {worker-template: " + pod + "}"}) {
+    CHECK_HAS(errors_in_template(text), "nothing expands ${TAG} here");
+    CHECK(errors_in_template(std::string(text).replace(text.find("${TAG}"), 6, "1")).empty());
+  }
+}
+
 TEST_CASE("a shape sizes the pod and its worker together, wherever the flags stand") {
   policy::Shape shape;
   shape.size = {2500, 1024};

@@ -96,7 +96,7 @@ TEST_CASE("starts that are no longer needed are cancelled after the grace") {
   CHECK(world.machines.size() == 8);
   world.run(10s);
   CHECK(world.machines.size() == 2);
-  CHECK(world.cluster().scheduler.busy_nodes() == 1);
+  CHECK(world.cluster().scheduler.use().front().busy == 1);
 }
 
 TEST_CASE("a reload applies at once, and a lower max kills nothing") {

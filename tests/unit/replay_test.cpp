@@ -128,4 +128,21 @@ TEST_CASE("a sweep finds an auto that wastes less than the default grace with no
   CHECK(best.outcome.wasted_hours < today.wasted_hours);
 }
 
+TEST_CASE("the bill is split into work, unused cores, idle nodes and boots") {
+  const auto outcome = run({job(0s, 1h, 1)}, "max: 9, " + ten_minutes, false);
+  CHECK(outcome.split.work == Approx(1));
+  CHECK(outcome.split.unused == Approx(1));
+  CHECK(outcome.split.idle == Approx(2 * 10 / 60.0));
+  CHECK(outcome.split.boot == Approx(2 * 3 / 60.0));
+}
+
+TEST_CASE("a job is replayed on the type of GPU that it had") {
+  const auto trace = sim::parse_trace(
+      "Submit|ElapsedRaw|AllocTRES\n1800000000|3600|cpu=1,gres/gpu=1,gres/gpu:a100=1,node=1\n", "t", {});
+  const auto site = site_of(
+      "max: 9, scale_down: {grace: 0s}, shapes: {t4: {cores: 2, gpus: 1, price: 1}, "
+      "a100: {cores: 2, gpus: 1, price: 10}}");
+  CHECK(sim::replay(trace, site, {3min, true}).cost == Approx(10.5));
+}
+
 }  // namespace ebb::test

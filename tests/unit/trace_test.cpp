@@ -78,7 +78,7 @@ TEST_CASE("a trace that cannot be read gets a message that names the cause") {
       {"pools:\n  a: 1\n", "neither the Standard Workload Format nor"},
       {std::string("PK\3\4\0", 5), "not UTF-8 text"},
       {"1|2027-01-01T10:00:00|x|2\n", "--columns"},
-      {"JobID   JobName  Partition\n", "add --parsable2"},
+      {"JobID Partition\n----- ---------\n", "there is no column"},
       {"JobID|Submit|State|NCPUS\n", "t:1: there is no column Elapsed"},
       {"1 0 0 5 1" + swf_tail + "\n2 0 0 5",
        "t:2: the row has 4 of a job's 18 fields; the file ends within this line"},
@@ -90,6 +90,19 @@ TEST_CASE("a trace that cannot be read gets a message that names the cause") {
       {std::string(sim::max_line_bytes + 1, '1'), "longer than 1MiB"},
   }));
   CHECK_HAS(error_of([&, &text = text] { jobs_in(text); }), cause);
+}
+
+TEST_CASE("sacct's own table, and its JSON") {
+  CHECK(jobs_in("       JobID  AllocCPUS      State    Elapsed              Submit               Start \n"
+                "------------ ---------- ---------- ---------- ------------------- ------------------- \n"
+                "101                   1  COMPLETED   01:00:00 2026-01-01T01:00:00 2026-01-01T01:00:00 \n"
+                "102                   2 CANCELLED+   00:30:00 2026-01-01T03:00:00 2026-01-01T03:00:00 \n") ==
+        "0+3600 1/0 0M; 7200+1800 2/0 0M; ");
+  CHECK(jobs_in(R"({"meta": {"plugin": {"type": "openapi/dbv0.0.37"}}, "errors": [], "jobs": [
+    {"job_id": 101, "allocation_nodes": 1, "state": {"current": "COMPLETED"},
+     "time": {"submission": 1767229200, "eligible": 1767229200, "start": 1767229200, "end": 1767232800, "elapsed": 3600},
+     "tres": {"allocated": [{"type": "cpu", "count": 1}, {"type": "node", "count": 1}]}}]})") ==
+        "0+3600 1/1 0M; ");
 }
 
 }  // namespace ebb::test

@@ -72,6 +72,7 @@ struct Row {
   double seconds = 0;
   bool final = true;
   bool estimated = false;
+  Money unused = 0;  // the part of `idle` that was on workers with jobs
 
   [[nodiscard]] Money cost() const { return busy + idle + boot; }
   void add(const Row& other);

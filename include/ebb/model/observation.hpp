@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ebb/model/ahead.hpp"
 #include "ebb/model/demand.hpp"
 #include "ebb/model/run.hpp"
 #include "ebb/model/usage.hpp"
@@ -89,6 +90,7 @@ struct Floor {
 // What only a scheduler that picks its nodes reports.
 struct NodeView {
   std::vector<NodeRequest> requests;  // one for each demand
+  std::vector<JobAhead> ahead;        // soonest first
   Duration scheduling_time = 1s;      // within which it gives a waiting job a node that has been opened
   Duration planning_time = 1s;        // within which it has looked at every waiting job
   bool shows_plans = false;           // for closed nodes
@@ -115,6 +117,7 @@ struct Observation {
   std::vector<std::pair<std::string, Run>> runs;  // by worker, the jobs that run or have lately ended
   Floor floor;
   NodeView nodes;
+  std::optional<GraphAhead> graph;
   std::optional<Usage> usage;  // from a scheduler whose whole cluster can be abandoned
 
   std::string work_noun = "job";

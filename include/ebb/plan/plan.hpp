@@ -32,6 +32,8 @@ struct Verdict {
   bool absent = false;          // from its scheduler, which so can give it no work
   bool claimed = false;         // by waiting work
   bool makes_room = false;      // for a worker that waiting work can use
+  bool has_no_use = false;      // for the rest of the graph, so it need not wait for its grace
+  std::string_view kept_for{};  // a job that is expected
   Instant kept_until = never;   // by a forecast, if no work comes
 
   [[nodiscard]] bool is_leaving() const { return leaving != Cause::none; }

@@ -24,6 +24,8 @@ enum class Cause : std::uint8_t {
   for_results,
   for_succession,
   for_forecast,
+  for_tasks_ahead,
+  for_job_ahead,
 
   // Why it leaves.
   told,  // in the words of its provider, or of an earlier daemon
@@ -51,6 +53,7 @@ enum class Cause : std::uint8_t {
   idle_too_long,
   work_too_rare,
   no_work_expected,
+  no_use_ahead,
   fenced_too_long,
   was_leaving,
 
@@ -64,6 +67,9 @@ enum class Cause : std::uint8_t {
   kept_for_floor,
   kept_for_spare,
   kept_for_forecast,
+  kept_for_tasks_ahead,
+  kept_for_next_graph,
+  kept_for_job_ahead,
   kept_for_results,
   kept_as_successor,
   kept_for_reservation,
@@ -130,6 +136,7 @@ enum class Obstacle : std::uint8_t {
   pool_max,
   per_minute,
   grace,
+  too_brief,
   scheduler,  // nothing of ours holds it back
 };
 

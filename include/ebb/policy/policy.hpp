@@ -164,6 +164,7 @@ struct Pool {
   int min_while_connected = 0;
   std::vector<Window> schedule;
   std::optional<Duration> max_age;
+  bool looks_ahead = true;
   std::optional<Budget> budget;
   std::optional<Cleanup> cleanup;
   bool removed = false;    // from the policy, and read again from the store

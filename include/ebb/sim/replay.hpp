@@ -27,6 +27,14 @@ struct Timeline {
   std::vector<Sample> samples;
 };
 
+// What a bill is for. Work is the jobs' share of their workers' cores.
+struct Split {
+  double work = 0;
+  double unused = 0;  // cores of busy workers
+  double idle = 0;
+  double boot = 0;
+};
+
 struct Outcome {
   std::int64_t jobs = 0;
   double used_hours = 0;
@@ -38,6 +46,8 @@ struct Outcome {
   int peak_workers = 0;
   Skipped skipped;  // besides the trace's own
   Timeline timeline;
+  Split split;
+  std::vector<std::vector<double>> hours_at_count;  // by shape, and by how many of it were up
 };
 
 // Runs the engine on the jobs, against a simulated scheduler and provider. Throws Failure.

@@ -20,7 +20,7 @@ struct SimulatedPool {
 SimulatedPool make_simulated_pool(const policy::Policy& policy, const policy::Pool& pool);
 
 bool is_ledger(const std::filesystem::path& file);
-// The work that the pool's workers have done, as if each job had been submitted when it began.
+// The work that the pool's workers have done.
 Trace read_ledger(const std::filesystem::path& file, const SimulatedPool& simulated);
 
 }  // namespace ebb::sim

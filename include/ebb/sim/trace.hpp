@@ -21,6 +21,8 @@ struct Job {
   int processors = 1;
   int nodes = 0;  // or 0 if that is not known
   int gpus = 0;
+  int gpu_type = -1;  // index into Trace::gpu_types, if it asked for one
+  float waited = -1;  // in seconds, where that was recorded
 };
 
 // How many rows were left out for each reason, which completes "rows that ...".
@@ -29,6 +31,7 @@ using Skipped = std::map<std::string, std::int64_t, std::less<>>;
 struct Trace {
   std::vector<Job> jobs;  // in the order of their submits
   Skipped skipped;
+  Names gpu_types{};
 };
 
 struct TraceOptions {

@@ -20,6 +20,7 @@ from distributed.core import Status
 from distributed.scheduler import WorkerState
 from tornado.web import HTTPError, RequestHandler
 
+from ebb_dask.ahead import Ahead
 from ebb_dask.calls import Calls
 from ebb_dask.demand import Demand, Kind, kind_of
 
@@ -51,7 +52,9 @@ class Plugin:
 
     def __init__(self, scheduler: Scheduler, drains: bool = True) -> None:
         self.demand = Demand(scheduler)
+        self.ahead = Ahead(scheduler, self.demand)
         scheduler.add_plugin(self.demand)
+        scheduler.add_plugin(self.ahead)
         self.calls = Calls(scheduler).by_name if drains else {}
 
     async def answer(self, target: str, body: str | bytes) -> str | None:
@@ -94,6 +97,7 @@ class Plugin:
             "started": self.demand.started,
             "withdrawn": self.demand.withdrawn,
             "drains": bool(self.calls),
+            "ahead": self.ahead.report(),
         }
 
 

@@ -6,14 +6,14 @@ connection then fails with it, and Dask loses that worker with its results.
 
 import contextlib
 import ssl
+from typing import Any
 
 from tornado.iostream import SSLIOStream
-
-close_fd = SSLIOStream.close_fd
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def close_and_forget_errors(self: SSLIOStream) -> None:
+# Dask loads a preload more than once, which would make a global refer to this very function.
+def close_and_forget_errors(self: SSLIOStream, close_fd: Any = SSLIOStream.close_fd) -> None:
     # Python empties the queue when this fails.
     with contextlib.suppress(ssl.SSLError):
         context.set_ciphers("none")

@@ -71,6 +71,10 @@ class DaskProbe : public runtime::Probe, public std::enable_shared_from_this<Das
     add_demand(state.tasks, observation);
     for (auto& demand : observation.demand)
       demand.revision = static_cast<std::uint64_t>(state.counts.withdrawn + port_.withdrawals());
+    // It reckons in threads, which tells nothing of tasks that need resources.
+    const auto is_plain = [](const TaskGroup& group) { return group.resources.empty(); };
+    if (state.tasks.size() <= 1 && std::ranges::all_of(state.tasks, is_plain))
+      observation.graph = state.graph;
     add_usage(state, notebooks, observation);
     const auto ours = std::ranges::count_if(observation.members,
                                             [&](const Member& member) { return naming_.owns(member.name); });

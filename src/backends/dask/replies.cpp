@@ -113,6 +113,20 @@ void note_prefix(std::string_view line, std::map<std::string_view, Prefix>& pref
   if (state == "forgotten") prefix.forgotten = value;
 }
 
+GraphAhead read_graph(const io::Json& ahead) {
+  constexpr std::size_t most_stages = 1000;
+  const auto seconds = [](const io::Json& value) { return std::clamp<double>(value, 0, 1e9); };
+  GraphAhead graph{{}, ahead.at("is_whole")};
+  if (ahead.at("period").is_number()) graph.period = from_seconds(seconds(ahead["period"]));
+  if (ahead.at("stages").size() > most_stages)
+    throw Failure("the plugin's reply has over {} stages", most_stages);
+  for (const auto& stage : ahead["stages"])
+    graph.stages.push_back(
+        {std::max<std::int64_t>(1, count_in(stage.at("tasks").dump(), "the plugin's reply")),
+         seconds(stage.at("seconds")), seconds(stage.at("longest")), stage.at("is_known")});
+  return graph;
+}
+
 }  // namespace
 
 std::optional<Counts> read_metrics(std::string_view text) {
@@ -196,6 +210,7 @@ State read_plugin_state(std::string_view json) try {
         {group.at("resources"), count(group, "runnable"), count(group, "running"), group.at("seconds")});
     accumulate(state.counts.runnable, state.tasks.back().runnable);
   }
+  if (const io::Json& ahead = io::at(reply, {"ahead"}); ahead.is_object()) state.graph = read_graph(ahead);
   for (const auto& worker : reply.at("workers")) {
     const auto threads = std::min<std::int64_t>(count(worker, "threads"), 1'000'000);
     state.page.rows.push_back(

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ebb/model/ahead.hpp"
 #include "ebb/model/resources.hpp"
 #include "ebb/model/time.hpp"
 
@@ -64,6 +65,7 @@ struct State {
   WorkersPage page;
   std::vector<TaskGroup> tasks;
   std::int64_t held_bytes = 0;
+  std::optional<GraphAhead> graph;  // only the plugin tells it
   bool from_plugin = false;
   bool plugin_drains = false;  // not without a token
   bool plugin_is_old = false;  // of 0.1.0, which cannot drain

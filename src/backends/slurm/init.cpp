@@ -10,6 +10,7 @@
 #include "ebb/io/account.hpp"
 #include "ebb/model/hostlist.hpp"
 #include "ebb/model/naming.hpp"
+#include "ebb/model/units.hpp"
 #include "slurm.hpp"
 
 namespace ebb::slurm {
@@ -41,20 +42,29 @@ std::string shape_name(const std::string& node, std::set<std::string>& taken) {
 
 // One shape for each set of nodes that a job could not tell apart.
 std::string shape_lines(const std::vector<Node>& nodes) {
-  std::vector<std::pair<std::string, Names>> kinds;
+  struct Alike {
+    std::string description;
+    Resources size;
+    Names names;
+  };
+  std::vector<Alike> kinds;
   for (const auto& node : nodes) {
     const std::string kind =
         fmt::format("{}{}{}; in {}", describe(node.size), node.features.empty() ? "" : "; ",
                     join(node.features, ", "), join(node.partitions, ", "));
-    auto found = std::ranges::find(kinds, kind, &decltype(kinds)::value_type::first);
-    if (found == kinds.end()) found = kinds.insert(found, {kind, {}});
-    found->second.push_back(node.name);
+    auto found = std::ranges::find(kinds, kind, &Alike::description);
+    if (found == kinds.end()) found = kinds.insert(found, {kind, node.size, {}});
+    found->names.push_back(node.name);
   }
   std::string text;
   std::set<std::string> taken;
-  for (const auto& [kind, names] : kinds) {
-    text += fmt::format("      {}: {{nodes: {}, price: 0}}   # {}\n", shape_name(names.front(), taken),
-                        yaml_text(compress_hostlist(names)), printable(kind));
+  for (const auto& [kind, size, names] : kinds) {
+    // Only `simulate` and `advise` need the size, as they ask no scheduler.
+    text += fmt::format("      {}: {{nodes: {}, price: 0, cores: {}, memory: {}MiB{}}}   # {}\n",
+                        shape_name(names.front(), taken), yaml_text(compress_hostlist(names)),
+                        format_cores(size.millicores), std::max<std::int64_t>(1, size.memory / mebibyte),
+                        size.amount("gpu") > 0 ? fmt::format(", gpus: {}", size.amount("gpu")) : "",
+                        printable(kind));
   }
   return text;
 }

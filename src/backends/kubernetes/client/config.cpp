@@ -24,11 +24,21 @@ Config in_cluster_config() {
 
 class Kubeconfig {
  public:
-  explicit Kubeconfig(const fs::path& file) : directory_(absolute(file).parent_path()) {
+  // As for kubectl, the first file that has a name wins, and a path starts at the file that holds it.
+  void add(const fs::path& file) {
     std::vector<policy::Problem> problems;
-    document_ = to_json(policy::parse_document(policy::read_file(file), file, problems));
+    Json more = to_json(policy::parse_document(policy::read_file(file), file, problems));
     // The parser's message could quote a secret.
     if (!problems.empty()) throw Failure("line {} is not valid YAML", problems[0].line);
+    if (text(document_, "current-context").empty())
+      document_["current-context"] = text(more, "current-context");
+    for (const std::string kind : {"cluster", "user", "context"}) {
+      for (Json entry : list_at(more, {(kind + "s").c_str()})) {
+        if (!at(entry, {kind.c_str()}).is_object()) continue;
+        entry[kind][directory_key] = absolute(file).parent_path().string();
+        document_[kind + "s"].push_back(std::move(entry));
+      }
+    }
   }
 
   [[nodiscard]] Config config(const std::string& context_name) const {
@@ -51,14 +61,19 @@ class Kubeconfig {
     }
     config.tls.certificate = pem(user, "client-certificate");
     config.tls.key = pem(user, "client-key");
-    config.token = user.contains("tokenFile") ? policy::read_token(directory_ / text(user, "tokenFile"))
-                                              : text(user, "token");
+    config.token = user.contains("tokenFile")
+                       ? policy::read_token(directory_of(user) / text(user, "tokenFile"))
+                       : text(user, "token");
     if (at(user, {"exec"}).is_object())
-      config.plugin = plugin(user["exec"], cluster_info(cluster, config.tls.authorities));
+      config.plugin = plugin(user["exec"], directory_of(user), cluster_info(cluster, config.tls.authorities));
     return config;
   }
 
  private:
+  static constexpr const char* directory_key = "ebb/directory";
+
+  static fs::path directory_of(const Json& object) { return text(object, directory_key); }
+
   // A name or a token may look like a number.
   static std::string text(const Json& object, const char* key) {
     const Json& value = at(object, {key});
@@ -74,11 +89,11 @@ class Kubeconfig {
                   names.empty() ? "" : policy::suggestion(name, names));
   }
 
-  [[nodiscard]] std::string pem(const Json& object, const std::string& key) const {
+  static std::string pem(const Json& object, const std::string& key) {
     if (auto data = text(object, (key + "-data").c_str()); !data.empty())
       return io::from_base64(std::move(data));
     const std::string file = text(object, key.c_str());
-    return file.empty() ? "" : policy::read_file(directory_ / file);
+    return file.empty() ? "" : policy::read_file(directory_of(object) / file);
   }
 
   static Json cluster_info(Json cluster, const std::string& authorities) {
@@ -87,13 +102,13 @@ class Kubeconfig {
       if (text(entry, "name") == "client.authentication.k8s.io/exec")
         cluster["config"] = at(entry, {"extension"});
     }
-    for (const char* key : {"certificate-authority", "extensions"}) cluster.erase(key);
+    for (const char* key : {"certificate-authority", "extensions", directory_key}) cluster.erase(key);
     return cluster;
   }
 
-  [[nodiscard]] io::Command plugin(const Json& exec, const Json& cluster) const {
+  static io::Command plugin(const Json& exec, const fs::path& directory, const Json& cluster) {
     const std::string program = text(exec, "command");
-    io::Command command{.arguments = {contains(program, "/") ? (directory_ / program).string() : program}};
+    io::Command command{.arguments = {contains(program, "/") ? (directory / program).string() : program}};
     for (const auto& argument : list_at(exec, {"args"})) {
       command.arguments.push_back(argument.is_string() ? argument.get<std::string>() : argument.dump());
     }
@@ -107,7 +122,6 @@ class Kubeconfig {
     return command;
   }
 
-  fs::path directory_;
   Json document_;
 };
 
@@ -125,13 +139,26 @@ bool Access::in_cluster() const {
 Config load_config(const Access& access) {
   if (access.in_cluster()) return in_cluster_config();
   const std::string named = variable("KUBECONFIG");
-  const fs::path file =
-      access.kubeconfig.value_or(named.empty() ? fs::path(variable("HOME")) / ".kube/config"
-                                               : fs::path(named.substr(0, named.find(':'))));
+  std::vector<fs::path> files{access.kubeconfig.value_or(
+      named.empty() ? fs::path(variable("HOME")) / ".kube/config" : fs::path(named))};
+  std::string source = files.front();
+  if (!access.kubeconfig && contains(named, ":")) {
+    files.assign_range(split(named, ':'));
+    std::erase_if(files, [](const fs::path& file) {
+      std::error_code unreadable;
+      return !exists(file, unreadable);
+    });
+  }
   try {
-    return Kubeconfig(file).config(access.context);
+    Kubeconfig merged;
+    for (const auto& file : files) {
+      source = file;
+      merged.add(file);
+    }
+    if (files.size() != 1) source = named;
+    return merged.config(access.context);
   } catch (const Failure& failure) {
-    throw Failure("kubeconfig {}: {}", file.string(), failure.what());
+    throw Failure("kubeconfig {}: {}", source, failure.what());
   }
 }
 

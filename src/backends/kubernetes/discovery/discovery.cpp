@@ -165,7 +165,7 @@ class ClusterFinder : public runtime::Discovery {
         ClusterObjects objects = space.objects_of(service);
         // Where only its pod is labelled, a cluster must not drop out of sight while that pod is missing.
         const bool between_pods = clusters_.contains(pool) && objects.schedulers.empty();
-        const bool matches = allowed && (between_pods || is_scheduler(objects)) &&
+        const bool matches = allowed && !objects.is_ownerless && (between_pods || is_scheduler(objects)) &&
                              (objects.schedulers.empty() || taken.insert(objects.schedulers[0]).second);
         if (matches || known) found[pool] = {std::move(objects), matches};
       }

@@ -104,12 +104,16 @@ ClusterObjects Space::objects_of(const Json& service) const {
 
   if (scope_.gateways)
     objects.gateway_cluster = scope_.gateways->find(name_, kube::label(service, gateway_label));
+  objects.is_ownerless = !kube::label(service, gateway_label).empty() && scope_.gateways &&
+                         scope_.gateways->current() && objects.gateway_cluster == nullptr;
   const Json& owner = kube::owner_of(service);
   const std::string name = kube::text_at(owner, {"kind"}) == "DaskCluster"
                                ? kube::text_at(owner, {"name"})
                                : kube::label(service, "dask.org/cluster-name");
   if (name.empty()) return objects;
   objects.dask_cluster = scope_.clusters->find(name_, name);
+  if (kube::text_at(owner, {"apiVersion"}) == dask_clusters.group_version)
+    objects.is_ownerless = objects.dask_cluster == nullptr;
   if (const auto found = autoscalers_.find(name); found != autoscalers_.end())
     objects.autoscaler = found->second;
   if (const auto found = groups_.find(name); found != groups_.end()) objects.groups = found->second;

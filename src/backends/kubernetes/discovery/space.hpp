@@ -44,6 +44,7 @@ struct ClusterObjects {
   const Json* autoscaler = nullptr;
   std::vector<const Json*> groups{};  // of workers
   const Json* gateway_cluster = nullptr;
+  bool is_ownerless = false;  // its DaskCluster has been deleted, and the rest is about to be
 };
 
 // One namespace's pods, indexed for one round of discovery.

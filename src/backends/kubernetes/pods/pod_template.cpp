@@ -120,6 +120,29 @@ void add_variables(Json& container, const policy::Variables& values) {
   container["env"] = std::move(env);
 }
 
+// A Deployment, the operator's resources and Dask's own configuration each hold a pod.
+const policy::Node& pod_in(const policy::Node& root) {
+  const std::vector<Names> places{{"spec", "template"},
+                                  {"spec", "worker"},
+                                  {"spec", "cluster", "spec", "worker"},
+                                  {"kubernetes", "worker-template"}};
+  for (const auto& place : places) {
+    const policy::Node* node = &root;
+    for (const auto& key : place) node = node != nullptr ? node->find(key) : nullptr;
+    if (node != nullptr) return *node;
+  }
+  return root;
+}
+
+// A shell in the container may expand one in a command or a variable. Nothing would elsewhere.
+void check_variables(const policy::Node& node, policy::Source& source) {
+  if (contains(Names{"command", "args", "env", "annotations"}, node.key)) return;
+  if (const auto at = node.text.find("${"); at != std::string::npos)
+    source.error(node.line, fmt::format("nothing expands {} here; write its value",
+                                        excerpt(node.text.substr(at, node.text.find('}', at) - at + 1), 60)));
+  for (const auto& child : node.children) check_variables(child, source);
+}
+
 void check_placeholders(const policy::Node& node, policy::Source& source) {
   if (auto problem = policy::misspelt_placeholder(node.text, policy::worker_placeholders());
       problem && !contains(node.text, "\n")) {
@@ -152,7 +175,7 @@ PodTemplate::PodTemplate(Json document, const std::string& container) {
   for (const char* map : {"requests", "limits"}) require_type(worker, {"resources", map}, Type::object);
 
   // What `kubectl get pod -o yaml` adds would name, or tie it to, another pod.
-  pod_.erase("status");
+  for (const char* key : {"status", "replicas"}) pod_.erase(key);
   if (!pod_["metadata"].is_object()) pod_["metadata"] = Json::object();
   for (const char* key :
        {"generateName", "namespace", "uid", "resourceVersion", "creationTimestamp", "managedFields"}) {
@@ -211,7 +234,9 @@ std::optional<PodTemplate> read_pod_template(const policy::Field& field, const s
   std::optional<PodTemplate> result;
   int line = 0;
   try {
-    const policy::Node root = policy::parse_document(policy::read_file(*file), *file, source.problems);
+    const policy::Node document = policy::parse_document(policy::read_file(*file), *file, source.problems);
+    const policy::Node& root = pod_in(document);
+    check_variables(root, source);
     check_placeholders(root, source);
     const policy::Node* spec = root.find("spec") != nullptr ? root.find("spec") : &root;
     line = std::max(1, (spec->find("containers") != nullptr ? spec->find("containers") : spec)->line);

@@ -106,7 +106,7 @@ Job read_job(std::string_view line, std::string_view text_mark, int release) {
   job.partitions = list_of(fields[partition]);
   job.priority = to_integer(fields[priority]).value_or(0);
   job.eligible_at = to_integer(fields[eligible]);
-  job.has_dependency = !text(dependency).empty();
+  job.dependency = text(dependency);
   job.nodes = text(node_list);
   job.array_id = text(array_id);
   job.array_tasks = text(array_tasks);
@@ -130,7 +130,7 @@ Job read_job(std::string_view line, std::string_view text_mark, int release) {
   job.user = text(user);
   job.submitted_at = to_integer(fields[submit_time]).value_or(0);
   std::string_view texts = line.substr(static_cast<std::size_t>(fields[column_count].data() - line.data()));
-  for (std::string* field : {&job.account, &job.admin_comment}) {
+  for (std::string* field : {&job.account, &job.admin_comment, &job.constraint, &job.name}) {
     const auto end = std::min(texts.find(text_mark), texts.size());
     *field = unless_unset(texts.substr(0, end));
     texts.remove_prefix(std::min(texts.size(), end + text_mark.size()));
@@ -181,7 +181,8 @@ std::string job_format(std::string_view terminator, int release) {
   Names columns;
   for (const auto name : column_names) columns.push_back(fmt::format("{}:{}", name, field_end));
   if (release >= first_with_exclusive) columns[sharing] = fmt::format("Exclusive:{}", field_end);
-  return fmt::format("{},Account:{},admin_comment:{}", join(columns, ","), text_end(terminator), terminator);
+  return fmt::format("{0},Account:{1},admin_comment:{1},Feature:{1},Name:{2}", join(columns, ","),
+                     text_end(terminator), terminator);
 }
 
 void read_jobs(std::string_view squeue, std::string_view terminator, int release, const JobVisitor& visit) {

@@ -71,7 +71,9 @@ Job job_of(const Json& record) {
   job.partitions = texts(record, "partition");
   job.priority = number(record, "priority").value_or(0);
   if (number(record, "eligible_time").value_or(0) > 0) job.eligible_at = number(record, "eligible_time");
-  job.has_dependency = !text("dependency").empty();
+  job.dependency = text("dependency");
+  job.constraint = text("features");
+  job.name = text("name");
   job.nodes = text("nodes");
   job.array_id = id("array_job_id");
   job.array_tasks = text("array_task_string");
@@ -97,7 +99,7 @@ Job job_of(const Json& record) {
   job.planned_nodes = text("scheduled_nodes");
   if (number(record, "start_time").value_or(0) > 0) job.started_at = number(record, "start_time");
   job.ends_at = number(record, "end_time");
-  job.memory = memory_in(text("tres_alloc_str"));
+  job.memory = memory_in(text(job.pending() ? "tres_req_str" : "tres_alloc_str"));
   job.user = text("user_name").empty() ? at(record, {"user_id"}).dump() : text("user_name");
   job.account = text("account");
   job.admin_comment = text("admin_comment");

@@ -25,7 +25,7 @@ struct Job {
   std::int64_t priority = 0;
   std::optional<std::int64_t> eligible_at;  // seconds since 1970
   std::int64_t submitted_at = 0;
-  bool has_dependency = false;
+  std::string dependency;
   bool is_batch = true;
   bool may_requeue = true;
   std::string nodes;  // a host list, once it has been given any
@@ -51,6 +51,8 @@ struct Job {
   std::string user;
   std::string account;
   std::string admin_comment;
+  std::string constraint;
+  std::string name;
 
   // The id as Slurm shows it. The plain id of an array's last task would stand for the whole array.
   [[nodiscard]] std::string shown_id() const {

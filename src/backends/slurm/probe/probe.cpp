@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "backends/slurm/client/settings.hpp"
+#include "backends/slurm/probe/ahead.hpp"
 #include "backends/slurm/probe/remarks.hpp"
 #include "check.hpp"
 #include "ebb/io/http.hpp"
@@ -127,6 +128,12 @@ class SlurmProbe : public runtime::Probe {
   [[nodiscard]] Duration read_every() const override { return 5s; }
 
  private:
+  // They outlast a reload.
+  [[nodiscard]] RunTimes& run_times() const {
+    static std::map<std::string, RunTimes> by_cluster;
+    return by_cluster[pool_.policy().probe->identity];
+  }
+
   Task<Observation> look(runtime::Question question) {
     const Instant began = io::now();
     co_await read();
@@ -136,6 +143,7 @@ class SlurmProbe : public runtime::Probe {
     if (!missing.empty() && !context_.dry_run) throw Failure("{}", advice);
 
     Observation observation = slurm::observe(snapshot_, pool_, marks_, closure_);
+    add_jobs_ahead(snapshot_, run_times(), observation);
     // No counter shows when the backfilling has made its plans.
     if (observation.nodes.shows_plans) observation.stale_at = std::min(observation.stale_at, io::now() + 1s);
     if (!missing.empty()) observation.notices.push_back({"slurm.conf", advice});
@@ -143,6 +151,13 @@ class SlurmProbe : public runtime::Probe {
       if (context_.dry_run && member.power == Power::unsettled) member.power = Power::off;
     }
     repairs_ = find_repairs(snapshot_, pool_, marks_, question.prices);
+    // Only an update of a node makes Slurm look at the queue again at once.
+    const auto is_idle = [&](const Node& node) {
+      return node.state == "IDLE" && !is_powered_down(node) && pool_.place_of(node.name).shape != nullptr;
+    };
+    if (const auto idle = std::ranges::find_if(snapshot_.nodes, is_idle);
+        idle != snapshot_.nodes.end() && repairs_.empty() && snapshot_.queue.has_overdue_job())
+      repairs_.updates[{.weight = idle->weight}] = {idle->name};
     observation.nodes.needs_repair = !repairs_.empty();
     observation.nodes.needs_release = !observation.nodes.remarks.value_or({}).empty() ||
                                       snapshot_.reservation(closure_) != nullptr || !held_nodes().empty() ||
@@ -171,6 +186,7 @@ class SlurmProbe : public runtime::Probe {
       const JobVisitor add = [&](Job job) { queue.add(std::move(job)); };
       co_await controller_->jobs(add);
       queue.close();
+      run_times().learn(queue.placed());
       snapshot_.queue = std::move(queue);
     }
     flag_maintenance(reservations, nodes);

@@ -82,6 +82,12 @@ std::map<std::string, const Job*> Queue::jobs_by_id() const {
   return jobs;
 }
 
+bool Queue::has_overdue_job() const {
+  const std::int64_t now = std::chrono::floor<std::chrono::seconds>(read_at_.wall).time_since_epoch().count();
+  return std::ranges::any_of(
+      waiting_.jobs, [&](const Job& job) { return job.reason == "BeginTime" && job.eligible_at > now - 3; });
+}
+
 Instant Queue::next_read_at() const {
   if (size_ <= jobs_without_pause) return long_ago;
   return read_at_.instant + std::min<Duration>(size_ * pause_for_each_job, longest_pause);
@@ -93,7 +99,7 @@ std::optional<std::string> Queue::obstacle(const Job& job, Instant& lifts_at) co
   };
   if (job.priority == 0)
     return because(job.reason == "BadConstraints" ? "no node can ever run it" : "it is held");
-  if (job.has_dependency && !job.eligible_at) return "it waits on a dependency";
+  if (!job.dependency.empty() && !job.eligible_at) return "it waits on a dependency";
   if (job.eligible_at) {
     const Instant eligible = read_at_.instant_of(
         WallTime(std::chrono::seconds(std::min<std::int64_t>(*job.eligible_at, 1LL << 32))));

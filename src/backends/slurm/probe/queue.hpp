@@ -25,6 +25,10 @@ class Queue {
   [[nodiscard]] const std::vector<Job>& placed() const { return placed_; }
   // Of those that it has kept, by the id of their demand.
   [[nodiscard]] std::map<std::string, const Job*> jobs_by_id() const;
+  // The most urgent of those that wait for something other than a node.
+  [[nodiscard]] const std::vector<Job>& blocked() const { return blocked_.jobs; }
+  // Whether a job's begin time has just come, which Slurm notices only at its next round.
+  [[nodiscard]] bool has_overdue_job() const;
   // When it may be read again, so that a long queue takes no more of the controller's time than a short one.
   [[nodiscard]] Instant next_read_at() const;
   // Fills in the demand and the blocked work. `kinds` holds the partitions of each kind that is the pool's.

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 4.4)
-project(ebb VERSION 0.3.0 DESCRIPTION "An autoscaler for Dask and Slurm" LANGUAGES C CXX)
+project(ebb VERSION 0.4.0 DESCRIPTION "An autoscaler for Dask and Slurm" LANGUAGES C CXX)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
   message(FATAL_ERROR "ebb needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}")

@@ -46,7 +46,7 @@ class Provider:
         self.seconds = 0.0
 
     async def machine(self, name: str) -> None:
-                await asyncio.sleep(self.boot)
+        await asyncio.sleep(self.boot)
         known_as = int(name) if name.isdigit() else name
         async with Worker(self.address, name=known_as, nthreads=1, memory_limit=0, dashboard_address=None):
             await asyncio.Future()
@@ -59,7 +59,7 @@ class Provider:
                 self.machines[name] = asyncio.create_task(self.machine(name))
             for name in self.machines.keys() - names:
                 self.machines.pop(name).cancel()
-                        began = time.monotonic()
+            began = time.monotonic()
             await asyncio.sleep(0.1)
             self.seconds += len(names) * (time.monotonic() - began)
 

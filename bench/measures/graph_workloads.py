@@ -1,6 +1,7 @@
 """Dask's own graphs, whose tasks take the time that large data would. Each function returns whether its answer is right."""
 
 import time
+from collections.abc import Callable
 
 import dask
 import dask.array
@@ -8,10 +9,10 @@ import numpy
 from distributed import Client
 
 
-def taking(seconds: float, name: str, function=lambda value: value):
+def taking(seconds: float, name: str, function: Callable = lambda value: value) -> Callable:
     """Dask keeps its task times by name."""
 
-    def slowly(*values):
+    def slowly(*values: object) -> object:
         time.sleep(seconds)
         return function(*values)
 

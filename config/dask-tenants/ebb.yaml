@@ -6,7 +6,6 @@ pools:
       discover:
         kubeconfig: kubeconfig
         namespaces: [team-a, team-b]
-        selector: dask.org/component=scheduler
       give_up_after: 1h          # delete a cluster whose scheduler has crashed for good, or never came up
     scaler: {type: kubernetes}   # workers come from each DaskCluster's own spec
     max: 400                     # for all clusters together
@@ -16,4 +15,4 @@ pools:
     cleanup:
       idle: 30m                  # with a client connected, four times as long
       stuck: 4h
-    allow: {max: 40, cores: 8, memory: 64GiB, cleanup_idle: 8h}   # what owners may ask for by annotation
+    allow: {max: 40, cores: 8, memory: 64GiB, cleanup_idle: 8h}   # the most that owners may ask for

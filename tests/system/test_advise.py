@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -30,7 +31,8 @@ def site(ebb, folder):
 
 
 def advise(ebb, *flags, trace="jobs.txt", code=0):
-    return ebb.run("advise", trace, "--boot=3m", *flags, cwd=ebb.folder, code=code)
+    text = ebb.run("advise", trace, "--boot=3m", *flags, cwd=ebb.folder, code=code)
+    return re.sub(r"^\d+%\n", "", text, flags=re.M)  # its progress
 
 
 def test_the_advice_saves_on_the_last_third_and_its_yaml_does_what_it_says(site, folder):

@@ -180,32 +180,31 @@ def test_the_manifests_and_the_kubectl_commands_of_the_docs(kubernetes, folder, 
     assert run("kubectl auth can-i create pods -n dask --as system:serviceaccount:dask:ebb") == "yes\n"
     kubernetes.kubectl("delete", "clusterrolebinding", "ebb-nodes")
 
-    run(shown("install.md", "kubectl apply"))
+    run(shown("install.md", "helm install"))
     kubernetes.kubectl("label", "namespace", "ebb", "pod-security.kubernetes.io/warn=restricted")
-    restart = kubernetes.kubectl("-n", "ebb", "rollout", "restart", "deploy/ebb", check=False)
+    restart = kubernetes.kubectl("-n", "ebb", "rollout", "restart", "statefulset/ebb", check=False)
     assert "restarted" in restart and "violate" not in restart
 
     # The lab has no registry, storage or kube-proxy, so this machine's files and addresses stand in.
     (folder / "bin").mkdir()
     shutil.copy(EBB, folder / "bin/ebb")
     variables = {"PATH": f"{folder}/bin", "KUBERNETES_SERVICE_HOST": HOST, "KUBERNETES_SERVICE_PORT": "6443"}
-    spec = space.pod_spec(
-        "ebb", "run", name="ebb", env=[{"name": k, "value": v} for k, v in variables.items()]
-    )
-    spec["volumes"].append({"name": "state", "emptyDir": {}, "persistentVolumeClaim": None})
-    patch = json.dumps({"spec": {"template": {"spec": spec}}})
-    kubernetes.kubectl("-n", "ebb", "patch", "deploy/ebb", "-p", patch)
+    spec = space.pod_spec()
+    values = {key: spec["containers"][0][key] for key in ("image", "volumeMounts")}
+    values |= {"volumes": spec["volumes"], "env": [{"name": k, "value": v} for k, v in variables.items()]}
+    (folder / "values.json").write_text(json.dumps(values | {"persistence": {"enabled": False}}))
+    kubernetes.kubectl("-n", "ebb", "delete", "statefulset/ebb", "--cascade=foreground")
+    run(f"helm upgrade ebb packaging/helm/ebb -n ebb --values {folder}/values.json")
 
     tenant = Tenant(space, "mine").connect().give_worker_spec()
     tenant.client.submit("a")
     until(lambda: tenant.client.runs())
-    kubernetes.kubectl("-n", "ebb", "rollout", "status", "deploy/ebb", "--timeout=60s")
-    assert "clusters/dask/mine-scheduler" in run(shown("install.md", "exec deploy/ebb"))
+    assert "clusters/dask/mine-scheduler" in run(shown("install.md", "exec ebb-0"))
     run(f'kubectl() {{ command kubectl -n dask "$@"; }}; {shown("kubernetes.md", "ebb/memory=32Gi")}')
     until(lambda: any("ebb/memory" in event["message"] for event in space.get("events").values()))
 
     (worker,) = space.workers()
-    kubernetes.kubectl("-n", "ebb", "delete", "deploy/ebb", "--cascade=foreground")
+    kubernetes.kubectl("-n", "ebb", "delete", "statefulset/ebb", "--cascade=foreground")
     assert not space.evictable(worker)
     run(shown("kubernetes.md", "delete pdb"))
     assert space.evictable(worker)

@@ -72,7 +72,7 @@ def test_slurm_with_the_sites_programs(ebb, slurm, folder):
     assert nodes == ["big-[1-2]", "big-[3-4]", "small-[1-16]"]
     slurm.submit("a", "--gres=gpu:a100:1")
     until(lambda: slurm.runs())
-        assert slurm.running() == ["big-3"]
+    assert slurm.running() == ["big-3"]
 
 
 def test_what_it_writes_for_slurm_can_be_replayed_at_once(ebb, slurm, folder):
@@ -100,7 +100,7 @@ def test_kubernetes(ebb, kubernetes, folder, monkeypatch):
     tenant = Tenant(space, "one").connect().give_worker_spec()
     monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     assert "forbidden" in init("--namespace", "kube-system", code=1).stderr
-        printed = init().stdout
+    printed = init().stdout
     config = yaml.safe_load((folder / "kubeconfig").read_text())
     (folder / "first").mkdir()
     (first := folder / "first/config").write_text(yaml.safe_dump({"current-context": "lab", "contexts": config["contexts"]}))

@@ -96,6 +96,7 @@ PLACES = {
     "price_feed": {"shapes": {"one": {"price": ODD}}},
     "window": {"schedule": [ODD]},
     "discover": {"probe": {"type": "dask", "discover": ODD}},
+    "spend": {"budget": {"users": {"ana": ODD}}},
     "tls": {"probe": {"type": "dask", "tls": ODD}},
     "secret": {"scaler": {"type": "command", "env": {"A": ODD | {"file": "a"}}}},
     **{key: {key: ODD} for key in ("scale_up", "scale_down", "budget", "cleanup", "allow")},
@@ -112,7 +113,8 @@ def test_the_schema_and_the_docs_have_the_programs_keys(check):
         return set(re.search(r"zzz.*expected one of (.*)", check(policy, code=2))[1].split(", "))
 
     maps = {name: each for name, each in SCHEMA["$defs"].items() if each.get("additionalProperties") is False}
-    assert maps.keys() == PLACES.keys()
+    assert maps.keys() == PLACES.keys() | {"notify"}
+    assert known(as_policy({"notify": ODD})) == maps["notify"]["properties"].keys()
     assert known(ODD) == SCHEMA["properties"].keys()
     for name, place in PLACES.items():
         assert known({"pools": {"work": DASK | place}}) == maps[name]["properties"].keys(), name

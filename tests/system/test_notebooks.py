@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from lab.base import EBB, footprint, processes, throughout, until
+from lab.manual import shown
 from lab.notebook import Notebook, users_pool
 
 OPEN = ("cluster = Cluster(name='c'); client = Client(cluster)", "cluster.name")
@@ -165,3 +166,10 @@ def test_the_user_socket_steers_nothing_and_bears_a_flood(ebb):
         assert ebb.status()["healthy"]
         assert 0 < sum(floods) < 1000
     assert not complaints(ebb)
+
+
+def test_the_guides_example(ebb):
+    ebb.start(users_pool())
+    notebook = Notebook.beside(ebb)
+    example = shown("notebooks.md", "import Cluster", "python")
+    assert notebook("printed = []; print_ = lambda *values: printed.extend(values)", example.replace("print(", "print_("), "printed[0]") == 45

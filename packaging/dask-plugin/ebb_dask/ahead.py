@@ -41,7 +41,7 @@ class Ahead(SchedulerPlugin):
 
     def __init__(self, scheduler: Scheduler, demand: Demand) -> None:
         self.scheduler, self.demand = scheduler, demand
-        self.graphs: deque[float] = deque(maxlen=5)  # when the latest came
+        self.graphs: deque[float] = deque(maxlen=3)  # when the latest came
         self.lengths: dict[str, float] = {}
         self.later: tuple[list[Stage], bool] | None = ([], True)
         self.later_until = 0.0
@@ -106,8 +106,7 @@ class Ahead(SchedulerPlugin):
         return stages, True
 
     def period(self) -> float | None:
-        times = list(self.graphs)
-        return max((later - earlier for earlier, later in zip(times[-3:], times[-3:][1:])), default=None)  # noqa: B905
+        return max((self.graphs[at] - self.graphs[at - 1] for at in range(1, len(self.graphs))), default=None)
 
     def report(self) -> dict[str, Any] | None:
         began = time.monotonic()

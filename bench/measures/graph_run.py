@@ -88,11 +88,11 @@ def start_ebb(folder: Path, cluster: SpecCluster) -> None:
     scaler = {"type": "command", "start": ["touch", "up/{name}"], "stop": ["rm", "-f", "up/{name}"], "list": ["ls", "up"]}
     url = f"http://127.0.0.1:{cluster.scheduler.http_server.port}"
     pool = {"probe": {"type": "dask", "url": url, "token_file": "token"}, "scaler": scaler, "max": WIDTH}
-    Ebb(folder).start(pool | {"scale_down": {"grace": "1s"}, "shapes": {"one": {"cores": 1, "memory": "1GiB"}}})
+    Ebb(folder).start(pool | {"scale_down": {"grace": f"{BOOT_SECONDS // 2}s"}, "shapes": {"one": {"cores": 1, "memory": "1GiB"}}})
 
 
 def main(workload: str, contender: str, folder: Path) -> None:
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     dask.config.set(LIGHT)
     (up := folder / "up").mkdir()
     cluster = make_cluster(up, plugin=contender == EBB)

@@ -95,6 +95,8 @@ class GraphPlanner {
     const int worthwhile = worthwhile_starts(
         reactive + std::min(draft_.packing.room.workers, draft_.packing.room.by_shape[offer_.shape]));
     if (is_all_in_view()) drop_starts(reactive - std::max(worthwhile, threads_ > 0 ? 0 : 1));
+    // Until one of the present tasks has ended, there is no telling when the next will come.
+    if (!graph_.stages.front().is_known) return;
     for (auto started = reactive;
          started < worthwhile && open_cheapest(draft_.problem, draft_.packing, offer_.rules); ++started)
       draft_.packing.bins.back().purpose = Cause::for_tasks_ahead;
@@ -156,7 +158,8 @@ class GraphPlanner {
     const double pause = boots_worth_a_pause * boot_;
     // Until the graph ends, or new workers could be had in time.
     const bool is_long = !spans.empty() && spans.back().to > pause && is_all_in_view();
-    const Duration stay = shortest_stay + (has_more_graphs() ? graph_.period.value_or(0s) * 3 / 2 : 0s);
+    const Duration stay = std::clamp(has_more_graphs() ? graph_.period.value_or(0s) * 3 / 2 : 0s,
+                                     shortest_stay, from_seconds(boot_));
     double lacking = widest(spans, 0, pause) - threads_;
     for (const Verdict* verdict : idle) lacking += threads_of(*verdict->worker->shape);
     for (Verdict* verdict : idle) {

@@ -44,7 +44,6 @@ def race(workloads: list[str]) -> Results:
             print(file=run.stdin, flush=True)
             time.sleep(0.5)
         figures = {pair: json.loads(run.stdout.readline()) for pair, run in runs.items()}
-        if keep := os.environ.get("KEEP"): subprocess.run(["cp", "-r", folder, keep])
     results: Results = {contender: {} for contender in (EBB, *ADAPTIVE)}
     for (workload, contender), its in figures.items():
         if contender != ALWAYS_ON:
@@ -69,7 +68,9 @@ def rows(title: str, workloads: list[Callable]) -> Iterator[Row]:
                 row.comparison = f"{ratio:.2f}x"
             if contender == best:
                 worst = max(results[EBB][name][count] / its[name][count] for name in its)
-                row.target = f"{verdict(f'{wanted}x', ratio >= wanted)}; {verdict('none 10% worse', worst <= 1.1)}"
+                row.target = (
+                    f"{verdict(f'{wanted}x', ratio >= wanted)}; {verdict('none 10% worse', worst <= 1.1)}"
+                )
             yield row
 
 

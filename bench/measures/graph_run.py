@@ -51,7 +51,6 @@ class Provider:
         async with Worker(self.address, name=known_as, nthreads=1, memory_limit=0, dashboard_address=None):
             await asyncio.Future()
 
-
     async def run(self) -> None:
         while True:
             names = {path.name for path in self.up.iterdir()}
@@ -62,7 +61,6 @@ class Provider:
             began = time.monotonic()
             await asyncio.sleep(0.1)
             self.seconds += len(names) * (time.monotonic() - began)
-
 
 
 def make_cluster(up: Path, plugin: bool) -> SpecCluster:
@@ -81,14 +79,27 @@ def make_cluster(up: Path, plugin: bool) -> SpecCluster:
 
     options = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options["preload"] = ["ebb_dask.scheduler"] if plugin else []
-    return SpecCluster(scheduler={"cls": Scheduler, "options": options}, worker={"cls": Machine, "options": {}})
+    return SpecCluster(
+        scheduler={"cls": Scheduler, "options": options}, worker={"cls": Machine, "options": {}}
+    )
 
 
 def start_ebb(folder: Path, cluster: SpecCluster) -> None:
-    scaler = {"type": "command", "start": ["touch", "up/{name}"], "stop": ["rm", "-f", "up/{name}"], "list": ["ls", "up"]}
+    scaler = {
+        "type": "command",
+        "start": ["touch", "up/{name}"],
+        "stop": ["rm", "-f", "up/{name}"],
+        "list": ["ls", "up"],
+    }
     url = f"http://127.0.0.1:{cluster.scheduler.http_server.port}"
     pool = {"probe": {"type": "dask", "url": url, "token_file": "token"}, "scaler": scaler, "max": WIDTH}
-    Ebb(folder).start(pool | {"scale_down": {"grace": f"{BOOT_SECONDS // 2}s"}, "shapes": {"one": {"cores": 1, "memory": "1GiB"}}})
+    Ebb(folder).start(
+        pool
+        | {
+            "scale_down": {"grace": f"{BOOT_SECONDS // 2}s"},
+            "shapes": {"one": {"cores": 1, "memory": "1GiB"}},
+        }
+    )
 
 
 def main(workload: str, contender: str, folder: Path) -> None:

@@ -22,7 +22,9 @@ def taking(seconds: float, name: str, function: Callable = lambda value: value) 
 
 def blocks(count: int, seconds: float) -> tuple[numpy.ndarray, dask.array.Array]:
     local = numpy.random.default_rng(0).random((count * 100, 4))
-    return local, dask.array.from_array(local, chunks=(100, 4)).map_blocks(taking(seconds, "load"), meta=local[:0])
+    return local, dask.array.from_array(local, chunks=(100, 4)).map_blocks(
+        taking(seconds, "load"), meta=local[:0]
+    )
 
 
 def iterative(client: Client) -> bool:
@@ -31,7 +33,9 @@ def iterative(client: Client) -> bool:
     data, weights, wanted = lazy.persist(), numpy.zeros(4), numpy.arange(4)
     for _ in range(8):
         gradient = taking(1, "gradient", lambda block, error: (block.T @ (block @ error))[None])
-        sums = data.map_blocks(gradient, weights - wanted, chunks=(1, 4), meta=local[:0]).sum(axis=0).compute()
+        sums = (
+            data.map_blocks(gradient, weights - wanted, chunks=(1, 4), meta=local[:0]).sum(axis=0).compute()
+        )
         weights = weights - sums / len(local)
         time.sleep(4)
     return bool(numpy.abs(weights - wanted).max() < 1)
@@ -82,8 +86,36 @@ def interactive(client: Client) -> bool:
 def uneven_map(client: Client) -> bool:
     """Futures, a few of which take far longer than the rest."""
     lengths = numpy.random.default_rng(1).lognormal(0.5, 0.9, 80).round(2).tolist()
-    return client.gather(client.map(lambda seconds: time.sleep(seconds) or seconds, lengths, pure=False)) == lengths
+    return (
+        client.gather(client.map(lambda seconds: time.sleep(seconds) or seconds, lengths, pure=False))
+        == lengths
+    )
+
+
+def successive_halving(client: Client) -> bool:
+    """A search that trains a third as many models, three times as long, in each round."""
+    models, epochs = list(range(27)), 1
+    while len(models) > 1:
+        for_a_round = [dask.delayed(model) for model in models]
+        for _ in range(epochs):
+            for_a_round = [dask.delayed(taking(3, "epoch"))(model) for model in for_a_round]
+        models, epochs = sorted(dask.compute(*for_a_round))[: len(models) // 3], epochs * 3
+    return models == [0]
+
+
+def train_and_score(client: Client) -> bool:
+    """Loads widely, fits on one worker, and scores widely."""
+    local, lazy = blocks(32, 2)
+    parts = lazy.to_delayed().ravel().tolist()
+    model = 0
+    for part in parts[:16]:
+        model = dask.delayed(taking(2.5, "fit", lambda model, block: model + len(block)))(model, part)
+    scores = [
+        dask.delayed(taking(3, "score", lambda model, block: model * len(block)))(model, part)
+        for part in parts
+    ]
+    return sum(dask.compute(*scores)) == 1600 * len(local)
 
 
 TUNED_ON = [iterative, by_turns, shuffle, reduction, interactive, uneven_map]
-HELD_OUT = []
+HELD_OUT = [successive_halving, train_and_score]

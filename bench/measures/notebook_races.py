@@ -24,12 +24,16 @@ def race(make: str, work: str, boot: int, folder: Path, phase: float) -> float:
     slurm = Slurm(folder, "plain")
     for node in ("big-1", "big-2"):
         slurm.lab("node-start", node)
-    worker = f'sleep {boot}; exec {sys.executable} -m distributed.cli.dask_worker {{scheduler}} --no-dashboard'
+    worker = (
+        f"sleep {boot}; exec {sys.executable} -m distributed.cli.dask_worker {{scheduler}} --no-dashboard"
+    )
     ebb = Ebb(folder)
     ebb.start(users_pool({"type": "slurm_job", "command": ["sh", "-c", worker]}, allow={"max": WIDTH}))
     notebook = Notebook.beside(ebb)
     notebook(f"import dask_jobqueue; time.sleep({2 + phase})", "None")
-    return float(notebook("began = time.monotonic()", make.format(boot=boot), work, "time.monotonic() - began"))
+    return float(
+        notebook("began = time.monotonic()", make.format(boot=boot), work, "time.monotonic() - began")
+    )
 
 
 FIRST_RESULT = Race(

@@ -23,7 +23,14 @@ def fair_shares(repeats: int | None) -> Iterator[Row]:
         space = Namespace(cluster, folder, "ebb-discover", "ebb-workers")
         tenants = [Tenant(space, f"c{number}") for number in range(CLUSTERS)]
         with ThreadPoolExecutor(4) as threads:
-            list(threads.map(lambda tenant: tenant.connect().give_worker_spec(requests={"cpu": "10m"}, limits={"cpu": 1}), tenants))
+            list(
+                threads.map(
+                    lambda tenant: tenant.connect().give_worker_spec(
+                        requests={"cpu": "10m"}, limits={"cpu": 1}
+                    ),
+                    tenants,
+                )
+            )
         ebb = Ebb(folder)
         ebb.start(space.discovery(scales=True, max=MAX, allow={"cores": 1}, shapes={"small": {"cores": 1}}))
         tenants[0].client.eval(STREAM.format(tenants[0].name))
@@ -32,7 +39,10 @@ def fair_shares(repeats: int | None) -> Iterator[Row]:
         for tenant in tenants[1:]:
             tenant.client.eval(STREAM.format(tenant.name))
         what = f"{CLUSTERS} clusters with endless work share a `max` of {MAX}"
-        has_share = lambda **wanted: all(len(ebb.workers(each.pool, **wanted)) == MAX // CLUSTERS for each in tenants)
+
+        def has_share(**wanted: str) -> bool:
+            return all(len(ebb.workers(each.pool, **wanted)) == MAX // CLUSTERS for each in tenants)
+
         until(has_share, 300)
         yield limited(what, "until each has its 2 pods, s", [time.monotonic() - began], 60)
         until(lambda: has_share(state="ready"), 300)
@@ -40,4 +50,9 @@ def fair_shares(repeats: int | None) -> Iterator[Row]:
         started = ebb.started()
         time.sleep(WATCHED)
         yield limited(what, f"starts in the next {WATCHED} s", [ebb.started() - started], 1)
-        yield limited(what, "tasks that ran twice", [sum(count > 1 for count in Counter(tenants[0].client.runs()).values())], 1)
+        yield limited(
+            what,
+            "tasks that ran twice",
+            [sum(count > 1 for count in Counter(tenants[0].client.runs()).values())],
+            1,
+        )

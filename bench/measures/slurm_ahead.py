@@ -20,8 +20,13 @@ STAGES = {"prepare": [], "train": ["--gres=gpu:1"], "report": ["--constraint=sma
 
 def start_site(folder: Path, looks_ahead: bool) -> Slurm:
     slurm = Slurm(folder, conf=FOR_EBB)
-    Ebb(folder).start(slurm.pool(before_start=f"echo $EPOCHREALTIME >>asked; sleep {BOOT_SECONDS}", look_ahead=looks_ahead))
-    script(folder / "stage", f"echo $EPOCHREALTIME >>{folder}/times; sleep $1; echo $EPOCHREALTIME >>{folder}/times")
+    Ebb(folder).start(
+        slurm.pool(before_start=f"echo $EPOCHREALTIME >>asked; sleep {BOOT_SECONDS}", look_ahead=looks_ahead)
+    )
+    script(
+        folder / "stage",
+        f"echo $EPOCHREALTIME >>{folder}/times; sleep $1; echo $EPOCHREALTIME >>{folder}/times",
+    )
     return slurm
 
 
@@ -31,7 +36,9 @@ def run_jobs(slurm: Slurm, seconds: float, jobs: dict[str, list[str]]) -> tuple[
         (slurm.folder / name).write_text("")
     began, after = time.time(), []
     for name, options in jobs.items():
-        job = slurm.run("sbatch", "--parsable", "-o/dev/null", "-J", name, *after, *options, "stage", str(seconds))
+        job = slurm.run(
+            "sbatch", "--parsable", "-o/dev/null", "-J", name, *after, *options, "stage", str(seconds)
+        )
         after = [f"--dependency=afterok:{job}"]
     until(lambda: len(lines_of(slurm.folder / "times")) == 2 * len(jobs), 300)
     slurm.until_all_off()
@@ -44,7 +51,9 @@ def run_jobs(slurm: Slurm, seconds: float, jobs: dict[str, list[str]]) -> tuple[
 
 def lateness(slurm: Slurm) -> float:
     begin = int(time.time()) + 15
-    return run_jobs(slurm, 0, {"timed": [time.strftime("--begin=%FT%T", time.localtime(begin))]})[0][1] - begin
+    return (
+        run_jobs(slurm, 0, {"timed": [time.strftime("--begin=%FT%T", time.localtime(begin))]})[0][1] - begin
+    )
 
 
 def look_ahead(repeats: int | None) -> Iterator[Row]:
@@ -52,8 +61,13 @@ def look_ahead(repeats: int | None) -> Iterator[Row]:
     for subject, looks_ahead in {"ebb": True, "ebb, without look-ahead": False}.items():
         with trial() as folder:
             slurm = start_site(folder, looks_ahead)
-            runs = [run_jobs(slurm, STAGE_SECONDS, STAGES) for _ in range(looks_ahead + (repeats or 3))][looks_ahead:]
-            gaps = [[later - earlier for earlier, later in zip(times[::2], times[1::2], strict=False)] for times, _ in runs]
+            runs = [run_jobs(slurm, STAGE_SECONDS, STAGES) for _ in range(looks_ahead + (repeats or 3))][
+                looks_ahead:
+            ]
+            gaps = [
+                [later - earlier for earlier, later in zip(times[::2], times[1::2], strict=False)]
+                for times, _ in runs
+            ]
             waits[subject], between[subject] = [sum(its) for its in gaps], [sum(its[1:]) for its in gaps]
             node_seconds[subject] = [seconds for _, seconds in runs]
             late[subject] = [lateness(slurm) for _ in range(repeats or 3)]
@@ -67,4 +81,10 @@ def look_ahead(repeats: int | None) -> Iterator[Row]:
         (ours, our_values), (theirs, their_values) = figures.items()
         ratio = statistics.median(their_values) / statistics.median(our_values)
         yield Row(f"Slurm: three stages, {measure}", ours, our_values)
-        yield Row(f"Slurm: three stages, {measure}", theirs, their_values, f"{ratio:.2f}x", verdict(f"{wanted}x", ratio >= wanted))
+        yield Row(
+            f"Slurm: three stages, {measure}",
+            theirs,
+            their_values,
+            f"{ratio:.2f}x",
+            verdict(f"{wanted}x", ratio >= wanted),
+        )

@@ -3,7 +3,6 @@
 #include "cli/table.hpp"
 #include "ebb/cost/calendar.hpp"
 #include "ebb/cost/price_list.hpp"
-#include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/policy/reader.hpp"
 #include "ebb/sim/advice.hpp"
@@ -54,7 +53,9 @@ std::string advised_yaml(const sim::Advice& advice, const sim::SimulatedPool& pr
   yaml += fmt::format("max: {}\nshapes:\n", pool.max);
   for (const auto& shape : pool.shapes) {
     yaml += fmt::format(
-        "  {}: {{cores: {}{}{}, price: {}}}\n", Naming::slug(shape.name), format_cores(shape.size.millicores),
+        "  {}: {{cores: {}{}{}, price: {}}}\n",
+        policy::is_name(shape.name) ? shape.name : "machine-" + digest(shape.name, 6),
+        format_cores(shape.size.millicores),
         shape.size.memory > 0 ? fmt::format(", memory: {}MiB", shape.size.memory / mebibyte) : "",
         shape.gpus > 0 ? fmt::format(", gpus: {}", shape.gpus) : "", per_hour(shape.price.value_or(0)));
   }

@@ -43,7 +43,8 @@ constexpr std::array usual_terms{Term{"termtype", "", "ondemand"},
 // Of "2 vCPUs" or "$0.096 hourly".
 std::string number_in(const std::string& cell) {
   const std::string bare = bare_number(cell);
-  return bare.substr(0, bare.find(' '));
+  const auto last_digit = bare.find_last_of("0123456789");
+  return last_digit == std::string::npos ? bare : bare.substr(0, bare.find(' ', last_digit));
 }
 
 Catalogue read_csv_list(std::string_view text, const std::string& name) {
@@ -65,9 +66,10 @@ Catalogue read_csv_list(std::string_view text, const std::string& name) {
   while (csv.next()) {
     const auto is_usual = [&](const auto& term) { return lower(csv.cell(term.first)) == term.second; };
     if (!std::ranges::all_of(terms, is_usual)) continue;
-    catalogue.machines.push_back({csv.line(), csv.cell(name_column), number_in(csv.cell(columns[0])),
-                                  csv.cell(memory) + (mebibytes && !csv.cell(memory).empty() ? " MiB" : ""),
-                                  number_in(csv.cell(columns[1])), number_in(csv.cell(columns[2]))});
+    catalogue.machines.push_back(
+        {csv.line(), csv.cell(name_column), number_in(csv.cell(columns[0])),
+         bare_number(csv.cell(memory)) + (mebibytes && !csv.cell(memory).empty() ? " MiB" : ""),
+         number_in(csv.cell(columns[1])), number_in(csv.cell(columns[2]))});
   }
   return catalogue;
 }
@@ -95,6 +97,7 @@ Catalogue read_aws_products(std::string_view text, const std::string& name) try 
 policy::Shape shape_of(const Machine& machine, char mark) {
   const auto number = [&](const std::string& text) { return per_hour(price_in(text, mark)); };
   policy::Shape shape;
+  if (machine.name.empty()) throw Failure("the machine has no name");
   shape.name = machine.name;
   shape.price = price_in(machine.price, mark);
   shape.size.millicores = std::llround(number(machine.cores) * one_core);

@@ -47,7 +47,8 @@ Cause cause_to_leave(const Fleet& fleet, const Worker& worker) {
 plan::Worker view_of(const Fleet& fleet, const Worker& worker, const plan::Situation& situation) {
   const auto* ready = std::get_if<Ready>(&worker.state);
   const Instant absent_since = ready != nullptr ? ready->absent_since : never;
-  const bool costs_as_its_shape = worker.tariff.empty() && worker.rules != &fleet.policy->defaults && worker.rules->priced_as.empty();
+  const bool costs_as_its_shape =
+      worker.tariff.empty() && worker.rules != &fleet.policy->defaults && worker.rules->priced_as.empty();
   return {.name = worker.name,
           .shape = worker.rules,
           .member = worker.member.get(),

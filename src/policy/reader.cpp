@@ -150,11 +150,15 @@ Field Section::require(std::string_view key) {
   return found;
 }
 
-void check_name(std::string_view name, const Field& field) {
+bool is_name(std::string_view name) {
   const auto plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
   const auto allowed = [&](char letter) { return plain(letter) || contains("-_.", {&letter, 1}); };
-  if (name.empty() || name.size() > 63 || !plain(name.front()) || !plain(name.back()) ||
-      !std::ranges::all_of(name, allowed)) {
+  return !name.empty() && name.size() <= 63 && plain(name.front()) && plain(name.back()) &&
+         std::ranges::all_of(name, allowed);
+}
+
+void check_name(std::string_view name, const Field& field) {
+  if (!is_name(name)) {
     field.error("a name is up to 63 letters and digits, with '-', '_' or '.' between them");
   }
 }

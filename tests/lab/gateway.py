@@ -16,8 +16,16 @@ TYPE = {
         "group": "gateway.dask.org",
         "scope": "Namespaced",
         "names": {"kind": "DaskCluster", "plural": "daskclusters"},
-        "versions": [{"name": "v1alpha1", "served": True, "storage": True,
-                      "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}],
+        "versions": [
+            {
+                "name": "v1alpha1",
+                "served": True,
+                "storage": True,
+                "schema": {
+                    "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+                },
+            }
+        ],
     },
 }
 PRELOAD = """
@@ -43,24 +51,54 @@ class GatewayCluster:
         space.kubectl("wait", "--for=condition=Established", "crd", "--all")
         self.space, self.name, self.pool = space, name, f"work/{space.name}/dask-{name}"
         files = {"dask.crt": space.folder / "dask.crt", "dask.pem": space.folder / "dask.pem"}
-        make_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=dask-gateway"
-        subprocess.run([*make_key.split(), "-out", files["dask.crt"], "-keyout", files["dask.pem"]], check=True, capture_output=True)
+        make_key = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=dask-gateway"
+        )
+        subprocess.run(
+            [*make_key.split(), "-out", files["dask.crt"], "-keyout", files["dask.pem"]],
+            check=True,
+            capture_output=True,
+        )
         tls = {"CA_FILE": files["dask.crt"]}
         for role in ("SCHEDULER", "CLIENT"):
             tls |= {f"{role}__CERT": files["dask.crt"], f"{role}__KEY": files["dask.pem"]}
         variables = {f"DASK_DISTRIBUTED__COMM__TLS__{key}": str(path) for key, path in tls.items()}
         variables["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] = "True"
 
-        made = space.create({"apiVersion": VERSION, "kind": "DaskCluster", "metadata": {"name": name}, "spec": {"username": user}})
+        made = space.create(
+            {
+                "apiVersion": VERSION,
+                "kind": "DaskCluster",
+                "metadata": {"name": name},
+                "spec": {"username": user},
+            }
+        )
         labels = {"gateway.dask.org/cluster": name, "app.kubernetes.io/component": "dask-scheduler"}
-        owners = [{"apiVersion": VERSION, "kind": "DaskCluster", "name": name, "uid": made["metadata"]["uid"]}]
-        part = lambda kind, name: {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "labels": labels, "ownerReferences": owners}}
+        owners = [
+            {"apiVersion": VERSION, "kind": "DaskCluster", "name": name, "uid": made["metadata"]["uid"]}
+        ]
+        part = lambda kind, name: {
+            "apiVersion": "v1",
+            "kind": kind,
+            "metadata": {"name": name, "labels": labels, "ownerReferences": owners},
+        }
         data = {key: base64.b64encode(path.read_bytes()).decode() for key, path in files.items()}
         space.create(part("Secret", f"dask-credentials-{name}") | {"data": data})
         # Dask's TLS needs this on the tests' release of Python.
         mend = ["--preload", (ROOT / "packaging/dask-plugin/ebb_dask/tls_errors.py").read_text()]
-        command = [f"{sys.prefix}/bin/dask", "scheduler", "--protocol=tls", "--port=8786", "--no-dashboard", "--preload", PRELOAD, *mend]
-        spec = space.pod_spec(*command, env=[{"name": key, "value": value} for key, value in variables.items()])
+        command = [
+            f"{sys.prefix}/bin/dask",
+            "scheduler",
+            "--protocol=tls",
+            "--port=8786",
+            "--no-dashboard",
+            "--preload",
+            PRELOAD,
+            *mend,
+        ]
+        spec = space.pod_spec(
+            *command, env=[{"name": key, "value": value} for key, value in variables.items()]
+        )
         space.create(part("Pod", f"dask-scheduler-{name}") | {"spec": spec})
         ip = until(lambda: space.get("pods")[f"dask-scheduler-{name}"]["status"].get("podIP"))
 
@@ -69,15 +107,29 @@ class GatewayCluster:
             "image": worker["containers"][0]["image"],
             "image_pull_policy": "Never",
             "worker_cmd": [f"{sys.prefix}/bin/dask", "worker", "--no-nanny", "--no-dashboard", *mend],
-            "worker_cores": 0.25, "worker_cores_limit": 1.0, "worker_threads": 1,
-            "worker_memory": 1 << 28, "worker_memory_limit": 1 << 29,
+            "worker_cores": 0.25,
+            "worker_cores_limit": 1.0,
+            "worker_threads": 1,
+            "worker_memory": 1 << 28,
+            "worker_memory_limit": 1 << 29,
             "cluster_max_workers": 2,
             "worker_extra_container_config": {"volumeMounts": worker["containers"][0]["volumeMounts"]},
-            "worker_extra_pod_config": {"terminationGracePeriodSeconds": 3, "volumes": worker["volumes"], "hostAliases": [{"ip": ip, "hostnames": [f"dask-{name}.{space.name}.svc"]}]},
+            "worker_extra_pod_config": {
+                "terminationGracePeriodSeconds": 3,
+                "volumes": worker["volumes"],
+                "hostAliases": [{"ip": ip, "hostnames": [f"dask-{name}.{space.name}.svc"]}],
+            },
         }
         space.patch("daskclusters.gateway.dask.org", name, {"spec": {"config": config}})
-        ports = [{"name": "scheduler", "port": 8786}, {"name": "dashboard", "port": 8787}, {"name": "api", "port": 8788}]
-        space.create(part("Service", f"dask-{name}") | {"spec": {"clusterIP": "None", "selector": labels, "ports": ports}})
+        ports = [
+            {"name": "scheduler", "port": 8786},
+            {"name": "dashboard", "port": 8787},
+            {"name": "api", "port": 8788},
+        ]
+        space.create(
+            part("Service", f"dask-{name}")
+            | {"spec": {"clusterIP": "None", "selector": labels, "ports": ports}}
+        )
         for key, value in variables.items():
             monkeypatch.setenv(key, value)
         self.client = Client(sys.executable, f"tls://{ip}:8786", space.folder, subprocess.DEVNULL)

@@ -210,7 +210,11 @@ class Tenant:
         if operator:
             cluster = {"apiVersion": "kubernetes.dask.org/v1", "kind": "DaskCluster"}
             made = namespace.create(
-                cluster | {"metadata": {"name": name, "ownerReferences": list(owners)}, "spec": {"worker": {"spec": spec}} if spec else {}}
+                cluster
+                | {
+                    "metadata": {"name": name, "ownerReferences": list(owners)},
+                    "spec": {"worker": {"spec": spec}} if spec else {},
+                }
             )
             metadata["ownerReferences"] = [cluster | {"name": name, "uid": made["metadata"]["uid"]}]
         spec = namespace.pod_spec(*(command or [f"{sys.prefix}/bin/dask", "scheduler", "--no-dashboard"]))
@@ -254,14 +258,30 @@ class Tenant:
     def add_group(self, name, spec, replicas=0):
         """With a Deployment for each of its workers, as the operator makes them."""
         group = f"{self.name}-{name}"
-        kind = {"apiVersion": "kubernetes.dask.org/v1", "kind": "DaskWorkerGroup", "metadata": {"name": group}}
-        self.namespace.create(kind | {"spec": {"cluster": self.name, "worker": {"replicas": replicas, "spec": spec}}})
+        kind = {
+            "apiVersion": "kubernetes.dask.org/v1",
+            "kind": "DaskWorkerGroup",
+            "metadata": {"name": group},
+        }
+        self.namespace.create(
+            kind | {"spec": {"cluster": self.name, "worker": {"replicas": replicas, "spec": spec}}}
+        )
         labels = self.labels | {"dask.org/component": "worker", "dask.org/workergroup-name": group}
         for worker in (f"{group}-worker-{number}" for number in range(replicas)):
             variables = {"DASK_WORKER_NAME": worker, "DASK_SCHEDULER_ADDRESS": f"tcp://{self.ip}:8786"}
             spec["containers"][0]["env"] = [{"name": key, "value": value} for key, value in variables.items()]
-            deployment = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}
-            self.namespace.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": worker}, "spec": deployment})
+            deployment = {
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": spec},
+            }
+            self.namespace.create(
+                {
+                    "apiVersion": "apps/v1",
+                    "kind": "Deployment",
+                    "metadata": {"name": worker},
+                    "spec": deployment,
+                }
+            )
 
     def add_own_worker(self):
         """One that ebb did not start."""

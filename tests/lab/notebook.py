@@ -24,7 +24,9 @@ class Notebook:
     """A user's Python process."""
 
     def __init__(self, *python, **options):
-        self.process = subprocess.Popen([*python, "-Bc", KERNEL], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
+        self.process = subprocess.Popen(
+            [*python, "-Bc", KERNEL], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+        )
 
     @classmethod
     def beside(cls, ebb):

@@ -22,10 +22,12 @@ def site(ebb, folder):
     ebb.write()
     chance, rows = random.Random(1), ["JobID|Submit|ElapsedRaw|NCPUS"]
     for number in range(600):
-        length, cores = (7200, 4) if number % 4 == 0 else (chance.randrange(60, 1500), chance.choice([1, 2, 4]))
+        length, cores = (
+            (7200, 4) if number % 4 == 0 else (chance.randrange(60, 1500), chance.choice([1, 2, 4]))
+        )
         rows.append(f"{number}|{1_800_000_000 + 1800 * number}|{length}|{cores}")
     (folder / "jobs.txt").write_text("\n".join(rows))
-    prices = [f"c{cores},{cores},{4 * cores},{cores / 20}" for cores in (2, 4, 8, 16, 32, 64)]
+    prices = [f"general-purpose.x{cores},{cores},{4 * cores},{cores / 20}" for cores in (2, 4, 8, 16, 32, 64)]
     (folder / "prices.csv").write_text("\n".join(["name,cores,memory,price", *prices, "dear4,4,16,9"]))
     return ebb
 
@@ -57,7 +59,10 @@ def test_the_last_third_has_no_say_in_the_advice(site, folder):
     lines = (folder / "jobs.txt").read_text().splitlines()
     wide = [line.rpartition("|")[0] + "|64" for line in lines[-200:]]
     (folder / "wide.txt").write_text("\n".join(lines[:-200] + wide))
-    usual, other = (json.loads(advise(site, "--prices=prices.csv", "--json", trace=name)) for name in ("jobs.txt", "wide.txt"))
+    usual, other = (
+        json.loads(advise(site, "--prices=prices.csv", "--json", trace=name))
+        for name in ("jobs.txt", "wide.txt")
+    )
     assert usual["yaml"] == other["yaml"] and usual["advised"]["cost"] < other["advised"]["cost"]
 
 

@@ -5,8 +5,8 @@ from lab.dask import Dask, machines
 
 BOOT = 10
 # A chain of 3 s steps, then a wide stage that the test ends, then a chain again.
-GRAPH = """exec('''
-import os, time
+GRAPH = """
+import time
 from dask import delayed
 def step(value): time.sleep(3); return value + 1
 def member(value, number):
@@ -15,16 +15,16 @@ def member(value, number):
     return value
 value = 0
 for _ in range(7): value = delayed(step)(value)
-value = delayed(max)([delayed(member)(value, number) for number in range(3)])
+value = delayed(max)([delayed(member)(value, number) for number in range(6)])
 for _ in range(9): value = delayed(step)(value)
 futures['graph'] = client.compute(value)
-''', {'FOLDER': %r, 'client': client, 'futures': futures})"""
+"""
 
 
 def slow_pool(ebb, folder, **more):
     dask = Dask(folder, plugin=True)
     ebb.start(machines(dask, folder, before_start=f"sleep {BOOT}", max=3, **more))
-    dask.client.eval(GRAPH % str(folder))
+    dask.client.eval(f"exec({GRAPH!r}, dict(FOLDER={str(folder)!r}, client=client, futures=futures))")
     return dask
 
 
@@ -40,7 +40,7 @@ def test_workers_join_as_a_wide_stage_begins_and_leave_as_it_ends_whatever_the_g
     until(lambda: len(dask.client.workers()) == 1)
     assert ebb.logged("the graph has no use for it")
     assert dask.client.results() == [16]
-    assert dask.client.runs() == ["0", "1", "2"]
+    assert dask.client.runs() == list("012345")
 
 
 def test_it_can_be_turned_off(ebb, folder):

@@ -23,18 +23,27 @@ def test_install_upgrade_and_uninstall(kubernetes, folder):
     home, space = Namespace(kubernetes, folder / "home"), Namespace(kubernetes, folder / "team")
     # The lab has no registry, no volumes, and no kube-proxy to carry the API server's usual address.
     lab = home.pod_spec()
-    pool = {"scale_down": {"grace": "1s"}, "max_per_cluster": 1, "shapes": {"default": {"cores": 0.5, "memory": "512Mi"}}}
+    pool = {
+        "scale_down": {"grace": "1s"},
+        "max_per_cluster": 1,
+        "shapes": {"default": {"cores": 0.5, "memory": "512Mi"}},
+    }
     values = {
         "image": lab["containers"][0]["image"],
         "program": shutil.copy(EBB, str(home.folder / "ebb")),
         "volumes": lab["volumes"],
         "volumeMounts": lab["containers"][0]["volumeMounts"],
-        "env": [{"name": "KUBERNETES_SERVICE_HOST", "value": HOST}, {"name": "KUBERNETES_SERVICE_PORT", "value": "6443"}],
+        "env": [
+            {"name": "KUBERNETES_SERVICE_HOST", "value": HOST},
+            {"name": "KUBERNETES_SERVICE_PORT", "value": "6443"},
+        ],
         "persistence": {"enabled": False},
         "namespaces": [space.name],
         "policy": {"pools": {"clusters": pool}},
     }
-    ebb = lambda *arguments, pod="scaler-0": home.kubectl("exec", pod, "--", values["program"], *arguments, check=False)
+    ebb = lambda *arguments, pod="scaler-0": home.kubectl(
+        "exec", pod, "--", values["program"], *arguments, check=False
+    )
     helm(home, "install", "scaler", "--wait", **values)
     assert "every right" in ebb("check", "--connect")
     tenant = Tenant(space, "one").connect().give_worker_spec()
@@ -48,7 +57,13 @@ def test_install_upgrade_and_uninstall(kubernetes, folder):
     home.kubectl("annotate", "pod", "scaler-0", "seen=1")
     until(lambda: tenant.client.runs() == ["a", "b"], 120)
     workers = set(space.workers())
-    helm(home, "upgrade", "scaler", "--wait", **values | {"standby": True, "resources": {"limits": {"memory": "400Mi"}}})
+    helm(
+        home,
+        "upgrade",
+        "scaler",
+        "--wait",
+        **values | {"standby": True, "resources": {"limits": {"memory": "400Mi"}}},
+    )
     holders = lambda: sorted("standby" in ebb("status", pod=pod) for pod in ("scaler-0", "scaler-1"))
     until(lambda: holders() == [False, True])
     throughout(2, lambda: set(space.workers()) == workers and first in workers)

@@ -103,7 +103,9 @@ def test_kubernetes(ebb, kubernetes, folder, monkeypatch):
     printed = init().stdout
     config = yaml.safe_load((folder / "kubeconfig").read_text())
     (folder / "first").mkdir()
-    (first := folder / "first/config").write_text(yaml.safe_dump({"current-context": "lab", "contexts": config["contexts"]}))
+    (first := folder / "first/config").write_text(
+        yaml.safe_dump({"current-context": "lab", "contexts": config["contexts"]})
+    )
     monkeypatch.setenv("KUBECONFIG", f"{first}:{folder}/missing:{folder}/kubeconfig")
     assert space.name in init().stdout
     monkeypatch.delenv("KUBECONFIG")

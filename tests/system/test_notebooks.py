@@ -35,14 +35,22 @@ def test_a_cluster_computes_resizes_with_its_results_and_closes(ebb):
     assert ebb.status()["healthy"]
     notebook = Notebook.beside(ebb)
     notebook(*OPEN)
-    notebook("cluster.adapt(maximum=1); held = client.submit(lambda: os.urandom(8).hex(), pure=False)", "(first := held.result())")
+    notebook(
+        "cluster.adapt(maximum=1); held = client.submit(lambda: os.urandom(8).hex(), pure=False)",
+        "(first := held.result())",
+    )
     notebook("cluster.resize(cores=2, memory='1GiB')")
     until(lambda: notebook.threads() == [2])
     assert notebook("client.submit(str, held).result() == first")
     until(lambda: ebb.status(POOL)["spend_per_hour"] == 7200)
     assert "Cost so far" in notebook("cluster._repr_html_()") and "nothing waits" in notebook("cluster.why()")
     assert "Scheduler" in notebook("list(cluster.get_logs())")
-    assert notebook("__import__('urllib.request').request.urlopen(cluster.dashboard_link.replace('status', 'health')).status") == 200
+    assert (
+        notebook(
+            "__import__('urllib.request').request.urlopen(cluster.dashboard_link.replace('status', 'health')).status"
+        )
+        == 200
+    )
 
     for lose_state in (False, True):
         names = ebb.workers(POOL)
@@ -71,7 +79,9 @@ def test_scale_waits_and_limits(ebb):
     until(lambda: notebook.threads() == [1])
     notebook("cluster.adapt(1, 1)")
     throughout(2, lambda: notebook.threads() == [1])
-    notebook("cluster.adapt(); cluster.scale(2); client.wait_for_workers(2)", "client.submit(abs, -1).result()")
+    notebook(
+        "cluster.adapt(); cluster.scale(2); client.wait_for_workers(2)", "client.submit(abs, -1).result()"
+    )
     until(lambda: not notebook.threads() and not workers())
     assert notebook("cluster.cost()") == pytest.approx(ebb.cost("pool")[POOL]["cost"], abs=1)
 
@@ -91,7 +101,9 @@ def test_workers_go_with_a_notebook_that_is_killed_while_a_child_lives_on(ebb):
     ebb.start(users_pool())
     notebook = Notebook.beside(ebb)
     notebook(*OPEN)
-    notebook("held = client.submit(time.sleep, 600); client.wait_for_workers(1)", "os.fork() or time.sleep(600)")
+    notebook(
+        "held = client.submit(time.sleep, 600); client.wait_for_workers(1)", "os.fork() or time.sleep(600)"
+    )
     ebb.stop()
     notebook.process.kill()
     until(lambda: not workers())
@@ -147,8 +159,13 @@ def test_the_user_socket_steers_nothing_and_bears_a_flood(ebb):
     assert "no command 'pause'" in ask(ebb, b'{"command": "pause", "pool": "work"}')["error"]
     assert "longer than 8192" in ask(ebb, b" " * 9000)["error"]
     assert "error" in ask(ebb, b"[" * 4000)
-    assert "no pool admits the user root" in ask(ebb, b'{"command": "cluster", "name": "a", "id": "b"}')["error"]
-    assert "only root and ebb's group" in ask(ebb, b'{"command": "cost", "by": ["pool"], "only": {"user": "bo"}}')["error"]
+    assert (
+        "no pool admits the user root" in ask(ebb, b'{"command": "cluster", "name": "a", "id": "b"}')["error"]
+    )
+    assert (
+        "only root and ebb's group"
+        in ask(ebb, b'{"command": "cost", "by": ["pool"], "only": {"user": "bo"}}')["error"]
+    )
 
     def flood(_):
         answered = 0
@@ -161,7 +178,16 @@ def test_the_user_socket_steers_nothing_and_bears_a_flood(ebb):
 
     with ThreadPoolExecutor(100) as threads:
         floods = threads.map(flood, range(100))
-        other = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", EBB, "why", "-c", ebb.policy_file]
+        other = [
+            "setpriv",
+            "--reuid=nobody",
+            "--regid=nogroup",
+            "--clear-groups",
+            EBB,
+            "why",
+            "-c",
+            ebb.policy_file,
+        ]
         assert subprocess.check_output(other, text=True) == "nothing of yours waits\n"
         assert ebb.status()["healthy"]
         assert 0 < sum(floods) < 1000
@@ -172,4 +198,11 @@ def test_the_guides_example(ebb):
     ebb.start(users_pool())
     notebook = Notebook.beside(ebb)
     example = shown("notebooks.md", "import Cluster", "python")
-    assert notebook("printed = []; print_ = lambda *values: printed.extend(values)", example.replace("print(", "print_("), "printed[0]") == 45
+    assert (
+        notebook(
+            "printed = []; print_ = lambda *values: printed.extend(values)",
+            example.replace("print(", "print_("),
+            "printed[0]",
+        )
+        == 45
+    )

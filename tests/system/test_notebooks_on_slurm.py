@@ -13,8 +13,12 @@ CONF = "/var/tmp/lab/slurm.conf"
 def machine(folder):
     machine = Machine(folder)
     machine.install_build()
-    machine.run("ip address add 127.0.0.2/8 dev lo; groupadd dask; useradd -m ana; useradd -mG dask bo; useradd -m eve")
-    machine.run("SLURM_LAB_CONF=SchedulerParameters=batch_sched_delay=0 /share/lab/slurm.sh up /var/tmp/lab plain")
+    machine.run(
+        "ip address add 127.0.0.2/8 dev lo; groupadd dask; useradd -m ana; useradd -mG dask bo; useradd -m eve"
+    )
+    machine.run(
+        "SLURM_LAB_CONF=SchedulerParameters=batch_sched_delay=0 /share/lab/slurm.sh up /var/tmp/lab plain"
+    )
     machine.run("/share/lab/slurm.sh node-start /var/tmp/lab big-1")
     for module in (ROOT / "packaging/dask-plugin/ebb_dask").glob("*.py"):
         machine.write(f"/usr/lib/python3/dist-packages/ebb_dask/{module.name}", module.read_text())
@@ -61,7 +65,9 @@ def test_two_users_under_the_service(machine, log_in):
 
     ana, bo = users.values()
     address, link, place = ana("[cluster.scheduler_address, cluster.dashboard_link, cluster._request]")
-    assert "Error" in bo.error(f"Client({address!r}, security=cluster.security, timeout=2, set_as_default=False)")
+    assert "Error" in bo.error(
+        f"Client({address!r}, security=cluster.security, timeout=2, set_as_default=False)"
+    )
     assert "Error" in bo.error(f"Client({address.replace('tls', 'tcp')!r}, timeout=2, set_as_default=False)")
     fetch = f"__import__('urllib.request').request.urlopen({link.replace('status', 'health')!r}).status"
     assert ana(fetch) == 200 and bo.error(fetch)
@@ -80,7 +86,9 @@ def test_two_users_under_the_service(machine, log_in):
     bo("cluster.scale(3)")
     until(lambda: jobs() == ["bo"] * 3)
     machine.run(f"kill -9 {bo('os.getpid()')}")
-    until(lambda: not jobs() and not machine.workers() if "0 clusters" in machine.run("ebb status") else False)
+    until(
+        lambda: not jobs() and not machine.workers() if "0 clusters" in machine.run("ebb status") else False
+    )
     costs = {row["key"]: row["cost"] for row in json.loads(machine.run("ebb cost --json --by user"))["rows"]}
     assert set(costs) == set(users)
     for name in users:

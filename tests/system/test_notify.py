@@ -27,8 +27,13 @@ class Webhook(http.server.ThreadingHTTPServer):
 def test_a_webhook_that_hangs_or_fails_delays_nothing_and_stays_secret(ebb, dask, folder):
     webhook = Webhook()
     (folder / "webhook").write_text(f"http://localhost:{webhook.server_port}/services/T0PSECRET?sig=1\r\n")
-    ebb.policy |= {"log_level": "debug", "notify": {"url": {"file": "webhook"}, "fault_after": "1s", "spacing": "1s"}}
-    ebb.policy["pools"]["blind"] = dask.pool() | {"probe": {"type": "dask", "url": f"http://127.0.0.1:{free_port()}"}}
+    ebb.policy |= {
+        "log_level": "debug",
+        "notify": {"url": {"file": "webhook"}, "fault_after": "1s", "spacing": "1s"},
+    }
+    ebb.policy["pools"]["blind"] = dask.pool() | {
+        "probe": {"type": "dask", "url": f"http://127.0.0.1:{free_port()}"}
+    }
     webhook.status = 500
     ebb.start(dask.pool())
     until(lambda: webhook.messages)

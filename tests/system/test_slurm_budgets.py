@@ -23,8 +23,19 @@ def test_an_account_that_has_spent_its_budget_starts_no_node_and_holds_up_no_oth
     array = slurm.submit("array", "--account=bio", "--exclusive", "--array=1-3")
     until(lambda: slurm.queue("--account=bio", field="%r") == ["JobHeldAdmin"] * 4 + ["None"])
     assert "budget of account bio" in comment_of(slurm, held) and slurm.job_field(held, "Comment") == "mine"
-    assert "the budget of account bio (2 per month) is spent; it should start in about" in ebb.run("why", held)
-    stranger = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", EBB, "why", "-c", ebb.policy_file]
+    assert "the budget of account bio (2 per month) is spent; it should start in about" in ebb.run(
+        "why", held
+    )
+    stranger = [
+        "setpriv",
+        "--reuid=nobody",
+        "--regid=nogroup",
+        "--clear-groups",
+        EBB,
+        "why",
+        "-c",
+        ebb.policy_file,
+    ]
     assert subprocess.check_output(stranger, text=True) == "nothing of yours waits\n"
     assert len(slurm.started()) == 1
 
@@ -46,7 +57,9 @@ def test_an_account_that_has_spent_its_budget_starts_no_node_and_holds_up_no_oth
     spread = ebb.cost("account,user", "--spread")
     assert set(spread) == {"bio root", "physics root"}
     assert sum(row["cost"] for row in spread.values()) == pytest.approx(total)
-    assert ebb.cost("pool", "--account=bio", "--spread")["work"]["cost"] == pytest.approx(spread["bio root"]["cost"])
+    assert ebb.cost("pool", "--account=bio", "--spread")["work"]["cost"] == pytest.approx(
+        spread["bio root"]["cost"]
+    )
     heading, row, _ = ebb.run("cost", "--csv", "--by=account,user", "--spread").splitlines()
     assert heading.startswith("account,user,cost,") and re.match(r'"bio","root",\d+\.\d\d,', row)
 

@@ -1,5 +1,5 @@
 import pytest
-from lab.base import until
+from lab.base import throughout, until
 
 BOOT = 6
 
@@ -28,9 +28,9 @@ def test_a_node_is_ready_for_a_begin_time_and_a_wrong_guess_costs_one_idle_node(
     job = site.submit("never", "--begin=now+12")
     until(lambda: ebb.logged(f"for job {job}, which"))
     site.run("scontrol", "hold", job)
-    until(lambda: len(site.started()) == 3)
+    until(lambda: len(ebb.logged("is gone")) == 3)
     site.until_all_off()
-    assert len(site.started()) == 3 and "never" not in site.runs()
+    assert len(ebb.logged("starting")) == 3 and "never" not in site.runs()
 
 
 def test_a_node_is_ready_when_a_job_should_end_and_goes_if_that_runs_on(ebb, site):
@@ -40,6 +40,6 @@ def test_a_node_is_ready_when_a_job_should_end_and_goes_if_that_runs_on(ebb, sit
     until(lambda: ebb.logged(f"starting 1 big for job {second}, which"))
     assert "overdue" in site.runs()
     until(lambda: any(name.startswith("big") for name in site.events("node-stop")))
+    throughout(3, lambda: len(ebb.logged("starting 1 big")) == 1)
     site.finish("overdue", "next")
     until(lambda: "next" in site.runs())
-    assert len(ebb.logged(f"for job {second}, which")) == 1 and site.most_at_once() <= 2

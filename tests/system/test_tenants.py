@@ -34,7 +34,12 @@ def test_a_group_that_its_user_shrinks_loses_its_own_worker_and_no_result(ebb, s
     (theirs,) = space.get("pods", "-l", "dask.org/workergroup-name")
     assert not any(map(space.evictable, (ours, theirs, tenant.pod)))
     # kubernetes-mixin's KubePdbNotEnoughHealthyPods.
-    until(lambda: all(each["status"]["desiredHealthy"] <= each["status"]["currentHealthy"] for each in space.get("pdb").values()))
+    until(
+        lambda: all(
+            each["status"]["desiredHealthy"] <= each["status"]["currentHealthy"]
+            for each in space.get("pdb").values()
+        )
+    )
 
     space.patch("daskworkergroup", "both-default", {"spec": {"worker": {"replicas": 0}}})
     throughout(7, lambda: len(tenant.client.workers()) == 2)
@@ -46,7 +51,9 @@ def test_a_group_that_its_user_shrinks_loses_its_own_worker_and_no_result(ebb, s
 
 def test_an_annotation_that_the_operator_has_copied_ends_with_the_original(ebb, space):
     tenant = Tenant(space, "tuned").connect().give_worker_spec()
-    space.kubectl("annotate", "daskcluster/tuned", f"service/{tenant.service}", f"pod/{tenant.pod}", "ebb/min=1")
+    space.kubectl(
+        "annotate", "daskcluster/tuned", f"service/{tenant.service}", f"pod/{tenant.pod}", "ebb/min=1"
+    )
     ebb.start(space.discovery(scales=True, allow={"min": 1}))
     until(tenant.client.workers)
     space.kubectl("annotate", "daskcluster/tuned", "ebb/min-")
@@ -55,7 +62,11 @@ def test_an_annotation_that_the_operator_has_copied_ends_with_the_original(ebb, 
 
 def test_specs_count_within_what_is_allowed_and_a_gpu_task_grows_its_group(ebb, space, folder):
     shutil.copytree(ROOT / "packaging/dask-plugin/ebb_dask", folder / "ebb_dask")
-    command = ["sh", "-c", f"PYTHONPATH={folder} exec {sys.prefix}/bin/dask scheduler --no-dashboard --preload ebb_dask.scheduler"]
+    command = [
+        "sh",
+        "-c",
+        f"PYTHONPATH={folder} exec {sys.prefix}/bin/dask scheduler --no-dashboard --preload ebb_dask.scheduler",
+    ]
     tenant = Tenant(space, "sized", command=command).connect()
     tenant.give_worker_spec(requests={"cpu": "100m"}, limits={"cpu": 1, "memory": "2Gi"})
     gpu = tenant.worker_spec()
@@ -71,13 +82,20 @@ def test_specs_count_within_what_is_allowed_and_a_gpu_task_grows_its_group(ebb, 
     tenant.client.submit("plain")
     until(tenant.client.runs)
     ((first, pod),) = space.workers().items()
-    assert pod["spec"]["containers"][0]["resources"] == {"limits": {"cpu": "1", "memory": "2Gi"}, "requests": {"cpu": "100m", "memory": "2Gi"}}
+    assert pod["spec"]["containers"][0]["resources"] == {
+        "limits": {"cpu": "1", "memory": "2Gi"},
+        "requests": {"cpu": "100m", "memory": "2Gi"},
+    }
     assert ebb.status(tenant.pool)["spend_per_hour"] == 4
     tenant.client.submit("special", resources={"GPU": 1})
     until(lambda: len(tenant.client.runs()) == 2)
     (pod,) = (pod for name, pod in space.workers().items() if name != first)
-    assert pod["metadata"]["labels"]["ebb/shape"].startswith("gpu") and pod["spec"]["containers"][0]["resources"]["limits"]["memory"] in ("3Gi", str(3 << 30))
-    assert space.events("SizeChanged") == [("sized", "ebb's workers of group gpu get 3GiB, the most that the admin's policy allows")]
+    assert pod["metadata"]["labels"]["ebb/shape"].startswith("gpu") and pod["spec"]["containers"][0][
+        "resources"
+    ]["limits"]["memory"] in ("3Gi", str(3 << 30))
+    assert space.events("SizeChanged") == [
+        ("sized", "ebb's workers of group gpu get 3GiB, the most that the admin's policy allows")
+    ]
     assert "group greedy" in space.events("NoWorkerSpec")[0][1]
     tenant.client.finish("plain", "special")
     tenant.client.release()
@@ -102,9 +120,17 @@ def test_a_cluster_with_endless_work_gives_up_its_share_by_a_drain(ebb, space):
 
 def test_a_tenant_hears_why_nothing_starts(ebb, space):
     tenant = Tenant(space, "told").connect().give_worker_spec()
-    ebb.start(space.discovery(scales=True, budget={"namespaces": {space.name: {"per_day": 0}}}, shapes={"small": {"cores": 0.5, "price": 1}}))
+    ebb.start(
+        space.discovery(
+            scales=True,
+            budget={"namespaces": {space.name: {"per_day": 0}}},
+            shapes={"small": {"cores": 0.5, "price": 1}},
+        )
+    )
     tenant.client.submit("a")
-    assert until(lambda: space.events("WorkWaits")) == [("told", f"tasks wait: the budget of namespace {space.name} (0 per day) is spent")]
+    assert until(lambda: space.events("WorkWaits")) == [
+        ("told", f"tasks wait: the budget of namespace {space.name} (0 per day) is spent")
+    ]
     space.kubectl("create", "quota", "pods", "--hard=pods=1")
     until(lambda: space.get("quota")["pods"].get("status"))
     del ebb.pool["budget"]
@@ -127,11 +153,20 @@ def test_births_and_deaths_are_quiet_and_true(ebb, space):
 
 def test_a_gateway_cluster_is_scaled_protected_costed_and_cleaned_up(ebb, space, monkeypatch):
     cluster = GatewayCluster(space, "0a1b", "ana", monkeypatch)
-    ebb.policy["pools"]["work"] = space.discovery(scales=True, allow={"cores": 1}, cleanup={"idle": "3s", "connected": "never"})
+    ebb.policy["pools"]["work"] = space.discovery(
+        scales=True, allow={"cores": 1}, cleanup={"idle": "3s", "connected": "never"}
+    )
     ebb.write()
     assert "may not get secrets" in ebb.run("check", "--connect", code=1)
     space.grant("ebb-gateway")
-    until(lambda: "yes" in space.kubectl("auth", "can-i", "get", "secrets", f"--as=system:serviceaccount:{space.name}:ebb", check=False))
+    until(
+        lambda: (
+            "yes"
+            in space.kubectl(
+                "auth", "can-i", "get", "secrets", f"--as=system:serviceaccount:{space.name}:ebb", check=False
+            )
+        )
+    )
     assert "every right" in ebb.run("check", "--connect")
     ebb.start()
     cluster.client.submit(*"abc")
@@ -143,4 +178,6 @@ def test_a_gateway_cluster_is_scaled_protected_costed_and_cleaned_up(ebb, space,
     assert cluster.client.results() == cluster.client.runs() == list("abc")
     cluster.client.process.kill()
     until(lambda: not space.get("daskclusters.gateway.dask.org") and not space.get("pods"))
-    assert list(ebb.cost("user")) == ["ana"] and "PRIVATE KEY" not in ebb.log() + json.dumps(space.get("events"))
+    assert list(ebb.cost("user")) == ["ana"] and "PRIVATE KEY" not in ebb.log() + json.dumps(
+        space.get("events")
+    )

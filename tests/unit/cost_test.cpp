@@ -207,7 +207,8 @@ TEST_CASE("endless demand stays within the budget, booting workers included, and
 }
 
 TEST_CASE("prices of several zones never mix") {
-  const std::string two_zones = "time,zone,price\n2026-01-01T00:00:00Z,north-a,1\n2026-01-01T00:10:00Z,north-b,9\n";
+  const std::string two_zones =
+      "time,zone,price\n2026-01-01T00:00:00Z,north-a,1\n2026-01-01T00:10:00Z,north-b,9\n";
   policy::PriceFeed feed;
   CHECK_HAS(error_of([&] { prices_in(two_zones, feed); }), "set `zone` to one of north-a, north-b");
   feed.zone = "north-a";
@@ -227,12 +228,15 @@ TEST_CASE("prices as AWS's text, with a sum, or with a note of two lines") {
 TEST_CASE("a price list, as people and the clouds' tools write it") {
   const std::string text = GENERATE(
       "name,cores,memory,price\nm5.large,2,8,0.096\n",
-      "\xef\xbb\xbfOur prices\r\n\r\nNAME;vCPUs;Memory;Price\r\nm5.large;2;8 GiB;0,096\r\n;;;\r\nTotal;2;;0,096\r\n",
+      "\xef\xbb\xbfOur prices\r\n\r\nNAME;vCPUs;Memory;Price\r\nm5.large;2;8 "
+      "GiB;0,096\r\n;;;\r\nTotal;2;;0,096\r\n",
       "Name,API Name,Instance Memory,vCPUs,On Demand\nM5 Large,m5.large,8 GiB,2 vCPUs,$0.096 hourly\n"
       "X,x.huge,1 GiB,1 vCPUs,unavailable\n",
       "name\tguestCpus\tmemoryMb\tprice\nm5.large\t2\t8192\t0.096\n",
-      "\"FormatVersion\",\"v1.0\"\n\"TermType\",\"PricePerUnit\",\"Instance Type\",\"vCPU\",\"Memory\",\"Operating System\"\n"
-      "OnDemand,0.096,m5.large,2,8 GiB,Linux\nOnDemand,0.188,m5.large,2,8 GiB,Windows\nReserved,0.06,m5.large,2,8 GiB,Linux\n",
+      "\"FormatVersion\",\"v1.0\"\n\"TermType\",\"PricePerUnit\",\"Instance "
+      "Type\",\"vCPU\",\"Memory\",\"Operating System\"\n"
+      "OnDemand,0.096,m5.large,2,8 GiB,Linux\nOnDemand,0.188,m5.large,2,8 "
+      "GiB,Windows\nReserved,0.06,m5.large,2,8 GiB,Linux\n",
       R"({"PriceList": [{"product": {"attributes": {"instanceType": "m5.large", "vcpu": "2", "memory": "8 GiB"}},
         "terms": {"OnDemand": {"a": {"priceDimensions": {"b": {"pricePerUnit": {"USD": "0.0960000000"}}}}}}}]})");
   const auto shapes = cost::read_price_list(text, "list");
@@ -243,9 +247,12 @@ TEST_CASE("a price list, as people and the clouds' tools write it") {
 }
 
 TEST_CASE("a price list that cannot be trusted is refused at its line") {
-  const auto error_in = [](const char* text) { return error_of([&] { cost::read_price_list(text, "list"); }); };
+  const auto error_in = [](const char* text) {
+    return error_of([&] { cost::read_price_list(text, "list"); });
+  };
   CHECK_HAS(error_in("name,cores,price\na,2,1\na,2,3\n"), "list:3: a has a second price");
   CHECK_HAS(error_in("name,cores,price\na,2,cheap\n"), "list:2: ");
+  CHECK_HAS(error_in("name,cores,price\na,2,1 2 3\n"), "list:2: ");
   CHECK_HAS(error_in("name,cores\na,2\n"), "price");
   CHECK_HAS(error_in("{}"), "not what `aws pricing get-products` prints");
 }

@@ -36,10 +36,12 @@ TEST_CASE("a broken template gives an error at its own line") {
 }
 
 TEST_CASE("a template is found where Dask's users keep it, and a variable that nothing expands is named") {
-  const std::string pod = "{spec: {containers: [{name: a, image: 'worker:${TAG}', args: [sh, -c, 'echo ${HOME}']}]}}";
-  for (const std::string& text :
-       {pod, "kind: Deployment\nspec: {template: " + pod + "}", "kind: DaskCluster\nspec: {worker: " + pod + "}",
-        "kind: DaskJob\nspec: {cluster: {spec: {worker: " + pod + "}}}", "kubernetes: {worker-template: " + pod + "}"}) {
+  const std::string pod =
+      "{spec: {containers: [{name: a, image: 'worker:${TAG}', args: [sh, -c, 'echo ${HOME}']}]}}";
+  for (const std::string& text : {pod, "kind: Deployment\nspec: {template: " + pod + "}",
+                                  "kind: DaskCluster\nspec: {worker: " + pod + "}",
+                                  "kind: DaskJob\nspec: {cluster: {spec: {worker: " + pod + "}}}",
+                                  "kubernetes: {worker-template: " + pod + "}"}) {
     CHECK_HAS(errors_in_template(text), "nothing expands ${TAG} here");
     CHECK(errors_in_template(std::string(text).replace(text.find("${TAG}"), 6, "1")).empty());
   }

@@ -97,7 +97,8 @@ class Section {
   Names missing_;
 };
 
-// Reports a name that could not be written on a worker.
+// Whether it could be written on a worker.
+bool is_name(std::string_view name);
 void check_name(std::string_view name, const Field& field);
 // "; did you mean 'grace'?", or the choices.
 std::string suggestion(std::string_view word, const Names& choices);

@@ -117,4 +117,8 @@ class Ahead(SchedulerPlugin):
             return None
         first = self.first_stage()
         stages = [first, *self.later[0]] if first.tasks else []
-        return {"stages": [asdict(stage) for stage in stages], "is_whole": self.later[1], "period": self.period()}
+        return {
+            "stages": [asdict(stage) for stage in stages],
+            "is_whole": self.later[1],
+            "period": self.period(),
+        }

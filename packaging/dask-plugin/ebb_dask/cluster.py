@@ -67,7 +67,11 @@ class Cluster(DaskCluster):
         loop: Any = None,
     ) -> None:
         super().__init__(asynchronous=asynchronous, loop=loop, quiet=True, name=name)
-        flags = [f"--{flag}={value}" for flag, value in (("nworkers", processes), ("interface", interface)) if value]
+        flags = [
+            f"--{flag}={value}"
+            for flag, value in (("nworkers", processes), ("interface", interface))
+            if value
+        ]
         self._request: Message = {
             "pool": pool,
             "name": self.name,
@@ -131,11 +135,15 @@ class Cluster(DaskCluster):
             options = {"host": "127.0.0.1"} | options
         options = {"port": 0, "dashboard": True} | options
         port = str(options.pop("dashboard_address", None) or 0).rpartition(":")[2]
-        self.scheduler = Scheduler(protocol="tls", security=self.security, dashboard_address=f"127.0.0.1:{port}", **options)
+        self.scheduler = Scheduler(
+            protocol="tls", security=self.security, dashboard_address=f"127.0.0.1:{port}", **options
+        )
         admit_only_this_user(self.scheduler.http_server)
         self._plugin = Plugin(self.scheduler)
         await self.scheduler
-        self.scheduler_comm = rpc(self.scheduler.address, connection_args=self.security.get_connection_args("client"))
+        self.scheduler_comm = rpc(
+            self.scheduler.address, connection_args=self.security.get_connection_args("client")
+        )
         self._is_up.set()
         self._resources.callback(asyncio.ensure_future(self._stay_in_touch()).cancel)
 
@@ -156,14 +164,23 @@ class Cluster(DaskCluster):
         self._heard_at = time.monotonic()
         await self._is_up.wait()
         launcher = self._launcher
-        calls: dict[str, Any] = {"route": self._plugin.relay, "spawn": launcher.spawn, "kill": launcher.kill, "list": launcher.list_processes, "run": launcher.run}
+        calls: dict[str, Any] = {
+            "route": self._plugin.relay,
+            "spawn": launcher.spawn,
+            "kill": launcher.kill,
+            "list": launcher.list_processes,
+            "run": launcher.run,
+        }
         reply: Message = await calls[request.pop("op")](**request)
         return reply
 
     async def _tell(self, **changes: Any) -> Message:
         """Nothing changes unless the daemon agrees. `changes` are new values for this object's attributes."""
         async with self._turn:
-            wanted = {name: changes.get(name, getattr(self, name)) for name in ("_request", "_limits", "_passing_limits")}
+            wanted = {
+                name: changes.get(name, getattr(self, name))
+                for name in ("_request", "_limits", "_passing_limits")
+            }
             request = {key: value for part in wanted.values() for key, value in part.items()}
             reply = await self._daemon.ask(command="cluster", **request)
             vars(self).update(wanted)
@@ -210,15 +227,25 @@ class Cluster(DaskCluster):
         return self._call(self._scale, math.ceil(n / self._processes) if jobs is None else jobs)
 
     def adapt(  # type: ignore[override]
-        self, minimum: int = 0, maximum: float | None = None, *, minimum_jobs: int | None = None, maximum_jobs: int | None = None
+        self,
+        minimum: int = 0,
+        maximum: float | None = None,
+        *,
+        minimum_jobs: int | None = None,
+        maximum_jobs: int | None = None,
     ) -> Any:
         """Keeps the number of workers within these bounds. By default it is from 0 to what the pool allows."""
         if maximum_jobs is None and maximum not in (None, math.inf):
             maximum_jobs = math.ceil((maximum or 0) / self._processes)
-        limits = {"minimum": math.ceil(minimum / self._processes) if minimum_jobs is None else minimum_jobs, "maximum": maximum_jobs}
+        limits = {
+            "minimum": math.ceil(minimum / self._processes) if minimum_jobs is None else minimum_jobs,
+            "maximum": maximum_jobs,
+        }
         return self._call(self._change, _limits=limits, _passing_limits={})
 
-    def resize(self, cores: float | None = None, memory: str | int | None = None, gpus: int | None = None) -> Any:
+    def resize(
+        self, cores: float | None = None, memory: str | int | None = None, gpus: int | None = None
+    ) -> Any:
         """New workers have this size. The old ones finish their tasks, hand their results over, and leave."""
         return self._call(self._change, _request=self._request | size_of(cores, memory, gpus))
 
@@ -245,7 +272,9 @@ class Cluster(DaskCluster):
         return self._call(self._why)
 
     async def _cost(self) -> float:
-        rows = (await self._daemon.ask(command="cost", by=["job"], since=int(self._created_at * 1000)))["rows"]
+        rows = (await self._daemon.ask(command="cost", by=["job"], since=int(self._created_at * 1000)))[
+            "rows"
+        ]
         ours = self._launcher.past_jobs | {self._place["name"]}
         return float(sum(row["busy"] + row["idle"] + row["boot"] for row in rows if row["key"][0] in ours))
 
@@ -256,7 +285,11 @@ class Cluster(DaskCluster):
     @property
     def dashboard_link(self) -> str:
         """Only its own user can open it: on this machine, or through their Jupyter or ssh."""
-        return str(format_dashboard_link("127.0.0.1", self.scheduler.http_server.port)) if self.status == Status.running else ""
+        return (
+            str(format_dashboard_link("127.0.0.1", self.scheduler.http_server.port))
+            if self.status == Status.running
+            else ""
+        )
 
     def _scaling_status(self) -> str:
         return f"Adaptive, from {self._limits.get('minimum', 0)} to {self._limits.get('maximum') or self._place['most']} workers"

@@ -70,12 +70,16 @@ class Daemon:
             return reply
         raise EbbError(f"ebb is not running on {self.state_dir}; $EBB_CONFIG names another policy")
 
-    async def serve(self, cluster_id: str, answer: Callable[[Message], Awaitable[Message]]) -> asyncio.AbstractServer:
+    async def serve(
+        self, cluster_id: str, answer: Callable[[Message], Awaitable[Message]]
+    ) -> asyncio.AbstractServer:
         """The daemon takes the cluster to have ended once nothing listens here."""
 
         async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
-                if user_of(writer.get_extra_info("socket")) != self.user or not (line := await reader.readline()):
+                if user_of(writer.get_extra_info("socket")) != self.user or not (
+                    line := await reader.readline()
+                ):
                     return
                 try:
                     reply = await answer(json.loads(line))

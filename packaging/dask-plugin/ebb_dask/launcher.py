@@ -48,7 +48,10 @@ class Launcher:
         os.register_at_fork(after_in_child=self.undos.close)
         self.cleanup = subprocess.Popen(
             [sys.executable, "-IS", Path(__file__).with_name("cleanup.py")],
-            stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True,
+            stdin=source,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         os.close(source)
 
@@ -59,10 +62,17 @@ class Launcher:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
         return {**os.environ, "PATH": path, **self.environment, **given}
 
-    async def spawn(self, name: str, version: str, arguments: list[str], environment: dict[str, str]) -> Message:
+    async def spawn(
+        self, name: str, version: str, arguments: list[str], environment: dict[str, str]
+    ) -> Message:
         with (self.logs / f"{name}.log").open("wb") as log:
             process = subprocess.Popen(
-                arguments, env=self.environment_with(environment), stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                arguments,
+                env=self.environment_with(environment),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         self.processes[name] = process, version
         self.set_undo(name, process.pid)
@@ -94,12 +104,27 @@ class Launcher:
                     workers[-1]["errors"] = log.read().decode(errors="replace")
         return {"workers": workers}
 
-    async def run(self, arguments: list[str], environment: dict[str, str], undo: list[str] | None = None) -> Message:
+    async def run(
+        self, arguments: list[str], environment: dict[str, str], undo: list[str] | None = None
+    ) -> Message:
         """sbatch, which comes with its `undo`, or scancel."""
         if undo:
-            self.set_undo(undo[-1], ["env", *(f"{name}={value}" for name, value in environment.items() if name == "SLURM_CONF"), *undo])
+            self.set_undo(
+                undo[-1],
+                [
+                    "env",
+                    *(f"{name}={value}" for name, value in environment.items() if name == "SLURM_CONF"),
+                    *undo,
+                ],
+            )
         done = await asyncio.to_thread(
-            subprocess.run, arguments, env=self.environment_with(environment), stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            subprocess.run,
+            arguments,
+            env=self.environment_with(environment),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
         )
         if done.returncode != 0:
             raise EbbError(f"{Path(arguments[0]).name} exited with {done.returncode}: {done.stderr.strip()}")

@@ -27,13 +27,23 @@ def make_credentials() -> tuple[Security, dict[str, str]]:
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "ebb")])
     now = datetime.datetime.now(datetime.timezone.utc)
     day = datetime.timedelta(days=1)
-    signed = x509.CertificateBuilder(name, name, secret.public_key(), x509.random_serial_number(), now - day, now + 3650 * day).sign(secret, hashes.SHA256())
+    signed = x509.CertificateBuilder(
+        name, name, secret.public_key(), x509.random_serial_number(), now - day, now + 3650 * day
+    ).sign(secret, hashes.SHA256())
     pem = serialization.Encoding.PEM
     certificate = signed.public_bytes(pem).decode()
     key = secret.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode()
 
-    roles = {f"tls_{role}_{part}": text for role in ("client", "scheduler", "worker") for part, text in (("cert", certificate), ("key", key))}
-    variables = {"COMM__REQUIRE_ENCRYPTION": "True", "COMM__TLS__CA_FILE": certificate, "WORKER__HTTP__ROUTES": "[]"}
+    roles = {
+        f"tls_{role}_{part}": text
+        for role in ("client", "scheduler", "worker")
+        for part, text in (("cert", certificate), ("key", key))
+    }
+    variables = {
+        "COMM__REQUIRE_ENCRYPTION": "True",
+        "COMM__TLS__CA_FILE": certificate,
+        "WORKER__HTTP__ROUTES": "[]",
+    }
     # A task that submits tasks is a client too.
     for role in ("WORKER", "CLIENT"):
         variables |= {f"COMM__TLS__{role}__CERT": certificate, f"COMM__TLS__{role}__KEY": key}
@@ -50,7 +60,11 @@ def is_own_connection(server_port: int, client: tuple[str, int]) -> bool:
     for line in Path("/proc/net/tcp").read_text().splitlines():
         fields = line.split()
         # A socket that has been closed has no inode, and shows as root's.
-        if fields[1] == f"{host:08X}:{client[1]:04X}" and fields[2].endswith(f":{server_port:04X}") and fields[9] != "0":
+        if (
+            fields[1] == f"{host:08X}:{client[1]:04X}"
+            and fields[2].endswith(f":{server_port:04X}")
+            and fields[9] != "0"
+        ):
             return int(fields[7]) == os.geteuid()
     return False
 

@@ -9,6 +9,7 @@ import ssl
 from typing import Any
 
 from tornado.iostream import SSLIOStream
+
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 

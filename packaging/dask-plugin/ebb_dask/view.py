@@ -33,7 +33,11 @@ def as_text(cluster: Message) -> Text:
 def as_html(cluster: Message, cost: float) -> str:
     waiting = "".join(f"<p>{escape(line)}</p>" for line in waiting_lines(cluster))
     rows = "".join(
-        "<tr>" + "".join(f'<td style="text-align: left">{escape(worker[key])}</td>' for key in ("name", "state", "why")) + "</tr>"
+        "<tr>"
+        + "".join(
+            f'<td style="text-align: left">{escape(worker[key])}</td>' for key in ("name", "state", "why")
+        )
+        + "</tr>"
         for worker in cluster["workers"]
     )
     spent = f"<p><b>Cost so far:</b> {cost:.2f}, and {cluster['spend_per_hour']:.2f} an hour now</p>"

@@ -78,14 +78,14 @@ class Register : public runtime::UserDiscovery, public std::enable_shared_from_t
     runtime::ClusterRequest request;
     std::shared_ptr<Notebook> notebook;
     engine::PoolPolicy entry{};  // as of the latest announcement
-    
   };
 
   Cluster& add(const std::string& name, const io::Account& user, const runtime::ClusterRequest& request) {
     // The engine must hear of the end before it does of the workers that went with it.
     const auto on_end = [weak = weak_from_this(), name] {
       const auto self = weak.lock();
-      if (self && self->is_open(name) && self->clusters_.contains(name)) self->announce(name, self->clusters_.at(name));
+      if (self && self->is_open(name) && self->clusters_.contains(name))
+        self->announce(name, self->clusters_.at(name));
     };
     const auto notebook = std::make_shared<Notebook>(user.id, request.id, on_end);
     news_.notify();
@@ -105,8 +105,7 @@ class Register : public runtime::UserDiscovery, public std::enable_shared_from_t
     const bool matches = !cluster.notebook->has_ended() && admits(cluster.user);
     auto pool = cluster_policy(*policy_, name, cluster.user.name, cluster.request, cluster.notebook);
     auto memory = is_open(name) ? std::nullopt : runtime_.recall(*pool);
-    runtime_.send(
-        {name, engine::event::Found{std::move(pool), std::move(memory), matches, true, {}}});
+    runtime_.send({name, engine::event::Found{std::move(pool), std::move(memory), matches, true, {}}});
   }
 
   [[nodiscard]] bool is_open(const std::string& name) const {

@@ -11,11 +11,11 @@ namespace {
 
 void print_waiting(const io::Json& work, std::string_view indent) {
   const io::Json& wait = work.at("starts_in_seconds");
-  const std::string when =
-      wait.is_null() ? ""
-      : wait < 1     ? "; it should start at any moment"
-                     : "; it should start in about " +
-                           format_duration(std::chrono::round<std::chrono::seconds>(from_seconds(wait)));
+  std::string when;
+  if (!wait.is_null()) {
+    const auto time = std::chrono::round<std::chrono::seconds>(from_seconds(wait));
+    when = "; it should start " + (wait < 1 ? "at any moment" : "in about " + format_duration(time));
+  }
   fmt::print("{}{}{}: {}{}\n", indent, printable(io::text_at(work, {"id"})),
              work.at("count") == 1 ? "" : fmt::format(" ({})", work.at("count").dump()),
              printable(io::text_at(work, {"why"})), when);

@@ -111,14 +111,14 @@ char decimal_mark_among(const Names& numbers, char separator) {
   return separator != ',' && std::ranges::any_of(numbers, has_comma) ? ',' : '.';
 }
 
-Price price_in(std::string text, char usual) {
+Price price_in(std::string text, char decimal_mark) {
   char mark = decimal_mark_of(text);
   if (const auto at = text.find_first_of(".,"); mark == 0 && at != std::string::npos) {
-    if (text[at] != usual && text.find_first_not_of("0123456789.,") == std::string::npos) {
+    if (text[at] != decimal_mark && text.find_first_not_of("0123456789.,") == std::string::npos) {
       throw Failure("'{0}' could be {1}.{2} or {1}{2}; write one of those with a decimal '{3}'",
-                    excerpt(text), text.substr(0, at), text.substr(at + 1), usual);
+                    excerpt(text), text.substr(0, at), text.substr(at + 1), decimal_mark);
     }
-    mark = usual;
+    mark = decimal_mark;
   }
   // Only a mark between groups of three digits is a thousands separator.
   for (std::size_t at = text.size(); at-- > 1;) {

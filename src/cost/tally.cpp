@@ -21,7 +21,7 @@ bool passes(Grouping grouping, std::string_view part, std::string_view wanted) {
 // A running total of shares, so that they add up exactly.
 class Portions {
  public:
-  Portions(const Row& whole, Money weights) : whole_(whole), weights_(weights) {}
+  Portions(Row whole, Money weights) : whole_(std::move(whole)), weights_(weights) {}
 
   Row take(Money weight) {
     const long double before = static_cast<long double>(taken_) / static_cast<long double>(weights_);

@@ -55,7 +55,7 @@ std::vector<policy::Shape> shortlist(const std::vector<policy::Shape>& on_offer,
   for (const auto& shape : on_offer) {
     if (shape.size.millicores < one_core || (shape.gpus > 0 && !uses_gpus)) continue;
     const auto doublings = [](std::int64_t number) {
-      return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(number)));
+      return std::bit_width(static_cast<std::uint64_t>(number));
     };
     const policy::Shape*& known =
         best[{doublings(shape.gpus), shape.gpus > 0 ? 0 : doublings(shape.size.millicores / one_core)}];

@@ -37,11 +37,6 @@ std::vector<Kind> kinds_of(const SimulatedPool& simulated) {
     for (const auto& [name, amount] : shape.size.named) {
       if (name.starts_with("gpu")) size.named[name] = amount;
     }
-    Names types = shape.features;
-    types.push_back(shape.name);
-    for (const auto& type : types) {
-      if (shape.gpus > 0) size.named.try_emplace("gpu:" + lower(type), shape.gpus);
-    }
   }
   return kinds;
 }

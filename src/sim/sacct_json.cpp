@@ -19,8 +19,11 @@ double time_of(const Json& job, const char* key) {
 void add_json_job(const Json& job, Trace& trace) {
   const double start = time_of(job, "start");
   const std::string state = job.at("state").at("current").dump();
-  if (start <= 0 || contains(state, "PENDING")) return skip(trace, "never started");
-  if (time_of(job, "end") <= 0 || contains(state, "RUNNING")) return skip(trace, "had not ended");
+  const bool has_started = start > 0 && !contains(state, "PENDING");
+  if (!has_started || time_of(job, "end") <= 0 || contains(state, "RUNNING")) {
+    skip(trace, has_started ? "had not ended" : "never started");
+    return;
+  }
   const double eligible = time_of(job, "eligible");
   Reading reading{eligible > 0 && eligible <= start ? eligible : time_of(job, "submission"),
                   time_of(job, "elapsed"), 0};

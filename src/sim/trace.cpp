@@ -124,10 +124,8 @@ class Reader {
           "JobID,Submit,Start,End,NCPUS",
           name_);
     }
-    throw Failure(
-        "{}: it is neither the Standard Workload Format nor sacct's output; it begins "
-        "'{}'",
-        name_, first_words_);
+    throw Failure("{}: it is neither the Standard Workload Format nor sacct's output; it begins '{}'", name_,
+                  first_words_);
   }
 
   std::string name_;
@@ -149,7 +147,7 @@ class Reader {
 };
 
 int index_of_type(std::string_view gpu_type, Trace& trace) {
-  constexpr std::size_t most_types = 256;
+  constexpr std::ptrdiff_t most_types = 256;
   const auto known = std::ranges::find(trace.gpu_types, gpu_type) - trace.gpu_types.begin();
   if (gpu_type.empty() || known == most_types) return -1;
   if (known == std::ssize(trace.gpu_types)) trace.gpu_types.emplace_back(gpu_type);

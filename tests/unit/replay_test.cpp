@@ -142,7 +142,7 @@ TEST_CASE("a job is replayed on the type of GPU that it had") {
   const auto site = site_of(
       "max: 9, scale_down: {grace: 0s}, shapes: {t4: {cores: 2, gpus: 1, price: 1}, "
       "a100: {cores: 2, gpus: 1, price: 10}}");
-  CHECK(sim::replay(trace, site, {3min, true}).cost == Approx(10.5));
+  CHECK(sim::replay(trace, site, {3min, false}).cost == Approx(10.5));
 }
 
 }  // namespace ebb::test

@@ -78,7 +78,7 @@ TEST_CASE("a trace that cannot be read gets a message that names the cause") {
       {"pools:\n  a: 1\n", "neither the Standard Workload Format nor"},
       {std::string("PK\3\4\0", 5), "not UTF-8 text"},
       {"1|2027-01-01T10:00:00|x|2\n", "--columns"},
-      {"JobID Partition\n----- ---------\n", "there is no column"},
+      {"JobID Submit NCPUS\n----- ------ -----\n", "there is no column"},
       {"JobID|Submit|State|NCPUS\n", "t:1: there is no column Elapsed"},
       {"1 0 0 5 1" + swf_tail + "\n2 0 0 5",
        "t:2: the row has 4 of a job's 18 fields; the file ends within this line"},

@@ -130,7 +130,7 @@ class Cluster(DaskCluster):
         # As with Dask's own clusters, the scheduler's chatter is for get_logs() alone.
         for handler in logging.getLogger("distributed").handlers:
             handler.setLevel(max(handler.level, logging.WARNING))
-        options = self._scheduler_options
+        options: dict[str, Any] = self._scheduler_options
         if self._place["is_local"] and not options.keys() & {"host", "interface"}:
             options = {"host": "127.0.0.1"} | options
         options = {"port": 0, "dashboard": True} | options
@@ -285,11 +285,9 @@ class Cluster(DaskCluster):
     @property
     def dashboard_link(self) -> str:
         """Only its own user can open it: on this machine, or through their Jupyter or ssh."""
-        return (
-            str(format_dashboard_link("127.0.0.1", self.scheduler.http_server.port))
-            if self.status == Status.running
-            else ""
-        )
+        if self.status != Status.running:
+            return ""
+        return str(format_dashboard_link("127.0.0.1", self.scheduler.services["dashboard"].port))
 
     def _scaling_status(self) -> str:
         return f"Adaptive, from {self._limits.get('minimum', 0)} to {self._limits.get('maximum') or self._place['most']} workers"

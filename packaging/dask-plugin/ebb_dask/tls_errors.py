@@ -21,4 +21,4 @@ def close_and_forget_errors(self: SSLIOStream, close_fd: Any = SSLIOStream.close
     close_fd(self)
 
 
-SSLIOStream.close_fd = close_and_forget_errors  # type: ignore[method-assign]
+SSLIOStream.close_fd = close_and_forget_errors  # type: ignore[assignment, method-assign]

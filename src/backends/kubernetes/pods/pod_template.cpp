@@ -121,7 +121,7 @@ void add_variables(Json& container, const policy::Variables& values) {
 }
 
 // A Deployment, the operator's resources and Dask's own configuration each hold a pod.
-const policy::Node& pod_in(const policy::Node& root) {
+const policy::Node* pod_in(const policy::Node& root) {
   const std::vector<Names> places{{"spec", "template"},
                                   {"spec", "worker"},
                                   {"spec", "cluster", "spec", "worker"},
@@ -129,9 +129,9 @@ const policy::Node& pod_in(const policy::Node& root) {
   for (const auto& place : places) {
     const policy::Node* node = &root;
     for (const auto& key : place) node = node != nullptr ? node->find(key) : nullptr;
-    if (node != nullptr) return *node;
+    if (node != nullptr) return node;
   }
-  return root;
+  return nullptr;
 }
 
 // A shell in the container may expand one in a command or a variable. Nothing would elsewhere.
@@ -235,7 +235,8 @@ std::optional<PodTemplate> read_pod_template(const policy::Field& field, const s
   int line = 0;
   try {
     const policy::Node document = policy::parse_document(policy::read_file(*file), *file, source.problems);
-    const policy::Node& root = pod_in(document);
+    const policy::Node* inner = pod_in(document);
+    const policy::Node& root = inner != nullptr ? *inner : document;
     check_variables(root, source);
     check_placeholders(root, source);
     const policy::Node* spec = root.find("spec") != nullptr ? root.find("spec") : &root;

@@ -16,7 +16,7 @@ cluster = SLURMCluster(cores=1, memory="512MiB", job_script_prologue=["sleep {{b
 cluster.adapt(maximum={WIDTH})"""
 EBB = 'cluster = Cluster(cores=1, memory="512MiB", scheduler_options={{"host": "127.0.0.1"}})'
 FIRST = "Client(cluster).submit(abs, -1).result()"
-FULL = f"""tasks = Client(cluster).map(lambda _: time.sleep(5), range(400))
+FULL = f"""tasks = Client(cluster).map(lambda _: time.sleep(60), range({{tasks}}))
 while len(cluster.scheduler.workers) < {WIDTH}: time.sleep(0.02)"""
 
 
@@ -42,9 +42,13 @@ FIRST_RESULT = Race(
     {"ebb": partial(race, EBB, FIRST, 0), "dask-jobqueue": partial(race, JOBQUEUE, FIRST, 0)},
     {"dask-jobqueue": 1},
 )
-FULL_WIDTH = Race(
-    f"From `Cluster()` to {WIDTH} workers on Slurm with a 10 s boot",
-    5,
-    {"ebb": partial(race, EBB, FULL, 10), "dask-jobqueue": partial(race, JOBQUEUE, FULL, 10)},
-    {"dask-jobqueue": 2},
-)
+
+
+def to_full_width(tasks: int) -> Race:
+    work = FULL.format(tasks=tasks)
+    return Race(
+        f"From `Cluster()` to {WIDTH} workers on Slurm, for {tasks} tasks",
+        3,
+        {"ebb": partial(race, EBB, work, 10), "dask-jobqueue": partial(race, JOBQUEUE, work, 10)},
+        {"dask-jobqueue": 2},
+    )

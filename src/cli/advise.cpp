@@ -3,6 +3,7 @@
 #include "cli/table.hpp"
 #include "ebb/cost/calendar.hpp"
 #include "ebb/cost/price_list.hpp"
+#include "ebb/model/naming.hpp"
 #include "ebb/model/units.hpp"
 #include "ebb/policy/reader.hpp"
 #include "ebb/sim/advice.hpp"
@@ -39,6 +40,12 @@ sim::Question question_of(const Options& options, const sim::SimulatedPool& simu
   return question;
 }
 
+// Shapes must differ within the part of their names that their workers carry.
+std::string name_for(const policy::Shape& shape) {
+  if (policy::is_name(shape.name) && Naming::slug(shape.name).size() == shape.name.size()) return shape.name;
+  return fmt::format("c{}-{}", shape.size.millicores / one_core, digest(shape.name, 4));
+}
+
 std::string advised_yaml(const sim::Advice& advice, const sim::SimulatedPool& present,
                          const sim::Question& question) {
   const policy::Pool& pool = advice.pool.pool;
@@ -53,11 +60,10 @@ std::string advised_yaml(const sim::Advice& advice, const sim::SimulatedPool& pr
   yaml += fmt::format("max: {}\nshapes:\n", pool.max);
   for (const auto& shape : pool.shapes) {
     yaml += fmt::format(
-        "  {}: {{cores: {}{}{}, price: {}}}\n",
-        policy::is_name(shape.name) ? shape.name : "machine-" + digest(shape.name, 6),
-        format_cores(shape.size.millicores),
+        "  {}: {{cores: {}{}{}, price: {}}}{}\n", name_for(shape), format_cores(shape.size.millicores),
         shape.size.memory > 0 ? fmt::format(", memory: {}MiB", shape.size.memory / mebibyte) : "",
-        shape.gpus > 0 ? fmt::format(", gpus: {}", shape.gpus) : "", per_hour(shape.price.value_or(0)));
+        shape.gpus > 0 ? fmt::format(", gpus: {}", shape.gpus) : "", per_hour(shape.price.value_or(0)),
+        name_for(shape) == shape.name ? "" : "  # " + printable(shape.name));
   }
   return yaml;
 }

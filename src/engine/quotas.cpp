@@ -217,38 +217,52 @@ plan::Quotas Quotas::of(const policy::Pool& entry, const policy::Pool& pool, Mom
     quota.is_known = quota.is_known && all.uncounted <= own.uncounted;
     if (!quota.is_known) continue;
     quota.excess = excess_for(quota, all, own);
-    if (entry.discovers && !quota.adds_up() && !quota.payer)
-      quota.fair_room = fair_room(quota, entry.name, pool.name);
+    if (!entry.discovers || quota.adds_up() || quota.payer) continue;
+    if (quota.used - size_in(quota, all.leaving) + size_in(quota, own.leaving) > quota.amount + 1e-9) {
+      // An excess comes off the clusters that have more than their share.
+      quota.excess = std::clamp(-fair_room(quota, entry, pool.name), 0.0, quota.excess);
+    } else if (account(entry.name).share.short_of_room > own.short_of_room) {
+      quota.fair_room = fair_room(quota, entry, pool.name);
+    }
   }
   return quotas;
 }
 
-double Quotas::fair_room(const Quota& quota, const std::string& entry, const std::string& pool) const {
-  const Share& all = account(entry).share;
-  if (all.short_of_room == account(pool).share.short_of_room) return plan::endless;
-  const auto [cached, is_new] = fair_rooms_.try_emplace({entry, quota.scope, quota.measure});
-  auto& rooms = cached->second;
-  if (is_new) {
-    const auto pools =
-        std::ranges::subrange(accounts_.lower_bound(entry + "/"), accounts_.lower_bound(entry + "0"));
-    std::vector<Claim> claims;
-    for (const auto& [name, each] : pools) {
-      const Share& share = each.share;
-      const Amount& larger = share.usable.workers > share.all.workers ? share.usable : share.all;
-      const double unit =
-          size_in(quota, larger) / static_cast<double>(std::max<std::int64_t>(1, larger.workers));
-      claims.push_back({each.weight, unit, share.all.workers, share.usable.workers});
-    }
-    // What other entries take of an overall budget is not these pools' to share.
-    const FairShares shares = share_fairly(claims, quota.amount - quota.used + size_in(quota, all.all));
-    for (const auto& [name, claim, workers] :
-         std::views::zip(pools | std::views::keys, claims, shares.workers)) {
-      const double room = static_cast<double>(workers - claim.held) * claim.unit;
-      if (claim.unit > 0) rooms[name] = room < 0 ? room : room + std::max(0.0, shares.left);
-    }
-    rooms[""] = std::max(0.0, shares.left);
+Quotas::Division Quotas::divide(const Quota& quota, const policy::Pool& entry) const {
+  const auto pools =
+      std::ranges::subrange(accounts_.lower_bound(entry.name + "/"), accounts_.lower_bound(entry.name + "0"));
+  std::vector<Claim> claims;
+  for (const auto& [name, each] : pools) {
+    const Share& share = each.share;
+    const Amount& larger = share.usable.workers > share.all.workers ? share.usable : share.all;
+    const double unit =
+        size_in(quota, larger) / static_cast<double>(std::max<std::int64_t>(1, larger.workers));
+    claims.push_back({each.weight, unit, share.all.workers, share.usable.workers});
   }
-  return rooms.at(rooms.contains(pool) ? pool : "");
+  // What other entries keep of an overall budget is not these pools' to share.
+  const auto kept = [&](const Share& share) {
+    return size_in(quota, share.all) - size_in(quota, share.leaving);
+  };
+  const FairShares shares = share_fairly(
+      claims, quota.amount - kept(account(quota, entry).share) + kept(account(entry.name).share));
+  Division division{{}, std::max(0.0, shares.left)};
+  for (const auto& [name, claim, workers] :
+       std::views::zip(pools | std::views::keys, claims, shares.workers)) {
+    if (claim.unit > 0) division.by_pool[name] = {workers, claim.unit};
+  }
+  return division;
+}
+
+double Quotas::fair_room(const Quota& quota, const policy::Pool& entry, const std::string& pool) const {
+  const auto [cached, is_new] = divisions_.try_emplace({entry.name, quota.scope, quota.measure});
+  if (is_new) cached->second = divide(quota, entry);
+  const Division& division = cached->second;
+  const auto part = division.by_pool.find(pool);
+  if (part == division.by_pool.end()) return division.left;
+  // Its workers may have come or gone since.
+  const auto [workers, unit] = part->second;
+  const double room = static_cast<double>(workers - account(pool).share.all.workers) * unit;
+  return room < 0 ? room : room + division.left;
 }
 
 }  // namespace ebb::engine

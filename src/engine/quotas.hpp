@@ -42,7 +42,7 @@ class Quotas {
   void note_payers(const std::string& pool, PayerShares shares, Instant now);
   void set_weight(const std::string& pool, double weight) { accounts_[pool].weight = weight; }
   // They are worked out once for each round of plans.
-  void forget_fair_shares() { fair_rooms_.clear(); }
+  void forget_fair_shares() { divisions_.clear(); }
   [[nodiscard]] bool counts_payers() const { return payers_ == Payers::have_budgets; }
   // For time that is billed although nothing runs.
   void charge(const std::string& pool, double amount);
@@ -76,6 +76,12 @@ class Quotas {
     [[nodiscard]] Spent spent_by(Instant now) const;
   };
 
+  // The fair shares of one limit among the clusters of one entry.
+  struct Division {
+    std::map<std::string, std::pair<std::int64_t, double>> by_pool;  // workers, and how much one takes
+    double left = 0;
+  };
+
   template <class Change>
   void change_accounts(std::string_view pool, const Change& change);
   [[nodiscard]] const Account& account(std::string_view name) const;
@@ -83,16 +89,15 @@ class Quotas {
   // `blank` has the scope and the payer.
   void add_budgets(const policy::Spend& limits, const Account& spender, const plan::Quota& blank, Moment now,
                    plan::Quotas& quotas) const;
-  [[nodiscard]] double fair_room(const plan::Quota& quota, const std::string& entry,
+  [[nodiscard]] Division divide(const plan::Quota& quota, const policy::Pool& entry) const;
+  [[nodiscard]] double fair_room(const plan::Quota& quota, const policy::Pool& entry,
                                  const std::string& pool) const;
 
   std::map<std::string, Account, std::less<>> accounts_;
   std::map<std::pair<std::string, Payer>, Account> payer_accounts_;  // by entry, or overall
   std::map<std::string, PayerShares> payer_shares_;                  // by pool
-  // By entry and limit, and then by pool.
-  mutable std::map<std::tuple<std::string, plan::Quota::Scope, plan::Quota::Measure>,
-                   std::map<std::string, double>>
-      fair_rooms_;
+  // By entry and limit.
+  mutable std::map<std::tuple<std::string, plan::Quota::Scope, plan::Quota::Measure>, Division> divisions_;
   Payers payers_ = Payers::are_unlimited;
   std::optional<policy::Budget> overall_;
   cost::Calendar calendar_{"UTC"};

@@ -71,6 +71,10 @@ class Ebb:
         assert done.returncode == code, done.stdout + done.stderr
         return done.stdout + done.stderr
 
+    def run_as_nobody(self, *arguments):
+        stranger = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        return subprocess.check_output([*stranger, EBB, *arguments, "-c", self.policy_file], text=True)
+
     def status(self, pool="work"):
         """Waits for it, as a discovered pool appears a moment after the start."""
         pools = lambda: json.loads(self.run("status", "--json"))["pools"]

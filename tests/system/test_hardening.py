@@ -192,6 +192,7 @@ def test_the_manifests_and_the_kubectl_commands_of_the_docs(kubernetes, folder, 
     spec = space.pod_spec()
     values = {key: spec["containers"][0][key] for key in ("image", "volumeMounts")}
     values |= {"volumes": spec["volumes"], "env": [{"name": k, "value": v} for k, v in variables.items()]}
+    values["policy"] = {"pools": {"clusters": {"allow": {"memory": "16GiB"}}}}
     (folder / "values.json").write_text(json.dumps(values | {"persistence": {"enabled": False}}))
     kubernetes.kubectl("-n", "ebb", "delete", "statefulset/ebb", "--cascade=foreground")
     run(f"helm upgrade ebb packaging/helm/ebb -n ebb --values {folder}/values.json")

@@ -2,12 +2,11 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from lab.base import EBB, footprint, processes, throughout, until
+from lab.base import footprint, processes, throughout, until
 from lab.manual import shown
 from lab.notebook import Notebook, users_pool
 
@@ -178,17 +177,7 @@ def test_the_user_socket_steers_nothing_and_bears_a_flood(ebb):
 
     with ThreadPoolExecutor(100) as threads:
         floods = threads.map(flood, range(100))
-        other = [
-            "setpriv",
-            "--reuid=nobody",
-            "--regid=nogroup",
-            "--clear-groups",
-            EBB,
-            "why",
-            "-c",
-            ebb.policy_file,
-        ]
-        assert subprocess.check_output(other, text=True) == "nothing of yours waits\n"
+        assert ebb.run_as_nobody("why") == "nothing of yours waits\n"
         assert ebb.status()["healthy"]
         assert 0 < sum(floods) < 1000
     assert not complaints(ebb)

@@ -1,9 +1,8 @@
 import json
 import re
-import subprocess
 
 import pytest
-from lab.base import EBB, throughout, until
+from lab.base import throughout, until
 
 
 def comment_of(slurm, job):
@@ -12,7 +11,11 @@ def comment_of(slurm, job):
 
 
 def priced_pool(slurm, **more):
-    return slurm.pool(shapes={"small": {"nodes": "small-[1-16]", "price": 3600}}, **more)
+    shapes = {
+        "small": {"nodes": "small-[1-16]", "price": 3600},
+        "big": {"nodes": "big-[1-4]", "price": 36000},
+    }
+    return slurm.pool(shapes=shapes, **more)
 
 
 def test_an_account_that_has_spent_its_budget_starts_no_node_and_holds_up_no_other(ebb, slurm):
@@ -26,17 +29,7 @@ def test_an_account_that_has_spent_its_budget_starts_no_node_and_holds_up_no_oth
     assert "the budget of account bio (2 per month) is spent; it should start in about" in ebb.run(
         "why", held
     )
-    stranger = [
-        "setpriv",
-        "--reuid=nobody",
-        "--regid=nogroup",
-        "--clear-groups",
-        EBB,
-        "why",
-        "-c",
-        ebb.policy_file,
-    ]
-    assert subprocess.check_output(stranger, text=True) == "nothing of yours waits\n"
+    assert ebb.run_as_nobody("why") == "nothing of yours waits\n"
     assert len(slurm.started()) == 1
 
     slurm.submit("other", "--account=physics", "--exclusive")

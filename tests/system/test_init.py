@@ -73,15 +73,14 @@ def test_slurm_with_the_sites_programs(ebb, slurm, folder):
     slurm.submit("a", "--gres=gpu:a100:1")
     until(lambda: slurm.runs())
     assert slurm.running() == ["big-3"]
+    slurm.finish("a")
+    slurm.until_all_off()
 
 
 def test_what_it_writes_for_slurm_can_be_replayed_at_once(ebb, slurm, folder):
     ebb.policy_file.write_text(init().stdout.replace("# state_dir", "state_dir"))
     jobs = "Submit|ElapsedRaw|AllocTRES\n1800000000|60|cpu=1,gres/gpu=1\n1800000000|60|cpu=1\n"
     assert json.loads(ebb.run("simulate", "/dev/stdin", "--boot=1m", "--json", input=jobs))["jobs"] == 2
-
-    slurm.finish("a")
-    slurm.until_all_off()
 
 
 def test_slurm_beside_power_saving_leaves_out_the_nodes_that_stay_on(ebb, folder):
@@ -90,7 +89,7 @@ def test_slurm_beside_power_saving_leaves_out_the_nodes_that_stay_on(ebb, folder
     pool = ebb.policy["pools"]["batch"]
     assert "write: ResumeProgram=/bin/true" in init("--start", "/bin/true", "--stop", "/bin/true").stderr
     assert pool["probe"]["power_saving"] and "scaler" not in pool
-    assert pool["shapes"] == {"small": {"nodes": "small-[3-16]", "price": 0}}
+    assert pool["shapes"] == {"small": {"nodes": "small-[3-16]", "price": 0, "cores": 2, "memory": "4096MiB"}}
     until(lambda: ebb.status("batch")["healthy"])
 
 

@@ -18,7 +18,9 @@ Access access_for(const InitOptions& options) {
   if (!options.kubeconfig.empty()) access.kubeconfig = absolute(options.kubeconfig);
   if (access.kubeconfig || access.in_cluster()) return access;
   io::Environment environment = io::inherited_environment();
-  const std::string named = environment["KUBECONFIG"].substr(0, environment["KUBECONFIG"].find(':'));
+  const std::string named = environment["KUBECONFIG"];
+  // A policy can name only one file.
+  if (contains(named, ":")) return access;
   access.kubeconfig =
       std::filesystem::absolute(named.empty() ? environment["HOME"] + "/.kube/config" : named);
   return access;
@@ -34,6 +36,7 @@ std::string discovery_pool(const Access& access, const std::string& space) {
 {}    scaler: {{type: kubernetes}}   # workers come from each DaskCluster's own spec
     max: 20
     max_per_cluster: 10
+    allow: {{cores: 8, memory: 64GiB}}   # the most that a spec may ask for
     scale_down: {{grace: 5m}}   # how long a worker may idle
     shapes:
       default: {{cores: 1, memory: 4GiB}}
@@ -50,6 +53,10 @@ io::Task<std::string> draft_pool(InitOptions options) {
   co_await client->get("/api/v1/namespaces/" + io::url_encode(space) + "/services?limit=1");
   if (access.kubeconfig)
     advise("for the service, name a copy of the kubeconfig that is root's and that ebb can read");
+  else if (!access.in_cluster())
+    advise(
+        "for the service, save `kubectl config view --flatten` as a file of root's that ebb can read, and "
+        "name that as `kubeconfig`");
   co_return discovery_pool(access, space);
 }
 

@@ -85,6 +85,8 @@ std::shared_ptr<ebb::policy::ProbeSettings> ebb::kube::read_discovery(policy::Se
   recipe->timeout = section["timeout"].duration(100ms).value_or(recipe->timeout);
 
   auto discover = section["discover"].section();
+  // These would have made it a pool of another kind. Naming them lets a misspelling get its hint.
+  for (const char* key : {"users", "groups"}) std::ignore = discover[key];
   recipe->access = kube::Access::read(discover);
   recipe->namespaces = discover["namespaces"].texts();
   recipe->namespace_selector = discover["namespace_selector"].parse(kube::Selector::parse);

@@ -95,7 +95,7 @@ def test_slurm_beside_power_saving_leaves_out_the_nodes_that_stay_on(ebb, folder
 
 def test_kubernetes(ebb, kubernetes, folder, monkeypatch):
     kubernetes.install_dask_types()
-    space = Namespace(kubernetes, folder, "ebb-discover", "ebb-workers")
+    space = Namespace(kubernetes, folder, "ebb-discover", "ebb-operator", "ebb-workers")
     tenant = Tenant(space, "one").connect().give_worker_spec()
     monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     assert "forbidden" in init("--namespace", "kube-system", code=1).stderr

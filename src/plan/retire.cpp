@@ -73,15 +73,11 @@ Plan retire(const Situation& situation, Plan plan) {
   if (std::ssize(plan.verdicts) > situation.limits.max)
     shed(plan, each, Cause::above_max, situation.limits.max);
   for (const auto& quota : situation.quotas) {
-    if (quota.fair_room < 0 && quota.counts_workers())
-      shed(plan, each, Cause::above_share, std::nullopt, -quota.fair_room);
-    else if (quota.fair_room < 0)
-      shed(plan, std::mem_fn(&Worker::price), Cause::above_share, std::nullopt, -quota.fair_room);
-    if (quota.excess <= 0) continue;
-    if (quota.counts_workers())
-      shed(plan, each, Cause::above_max, std::nullopt, quota.excess);
-    else
-      shed(plan, std::mem_fn(&Worker::price), Cause::over_budget, std::nullopt, quota.excess);
+    const auto weight = [&](const Worker& worker) { return quota.counts_workers() ? 1.0 : worker.price; };
+    if (quota.fair_room < 0) shed(plan, weight, Cause::above_share, std::nullopt, -quota.fair_room);
+    if (quota.excess > 0)
+      shed(plan, weight, quota.counts_workers() ? Cause::above_max : Cause::over_budget, std::nullopt,
+           quota.excess);
   }
   return plan;
 }
